@@ -1,0 +1,1 @@
+"""Timings and long runs. Each module runs as `python -m benchmarks.NAME`."""

@@ -1,0 +1,33 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from verify.cli import main
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture
+def shared_data():
+    """The folder of public data sets, which is kept beside the repository and not in it."""
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not beside the repository")
+    return folder
+
+
+@pytest.fixture
+def lossproof(capsys):
+    """Run the command line in this process: `lossproof("derive", "huber").out`."""
+
+    class Run:
+        def __init__(self, *arguments):
+            self.status = main([str(argument) for argument in arguments])
+            self.out, self.err = capsys.readouterr()
+
+        @property
+        def json(self):
+            return json.loads(self.out, parse_constant=pytest.fail)
+
+    return Run
