@@ -1,0 +1,161 @@
+"""Enclose an expression's value and its derivatives. A ball of NaN means "cannot tell"."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from fractions import Fraction
+from functools import reduce
+from math import factorial
+from operator import add, mul
+from threading import RLock
+
+from flint import arb, arb_series, ctx, fmpq
+from sympy import Expr, S, Symbol
+
+from derive.formula.language import ROWS, branch, elementary, unfold
+
+Balls = Mapping[Symbol, arb]
+
+PRECISIONS = (64, 256, 1024, 4096, 16384)
+
+# flint keeps one precision for the whole process, so threads take turns.
+_TURN = RLock()
+_ARGUMENT = Symbol("argument")
+
+
+@contextmanager
+def precision(bits: int, terms: int | None = None) -> Iterator[None]:
+    """Work to `bits` bits, and with series of `terms` terms."""
+    with _TURN:
+        before = ctx.prec, ctx.cap
+        ctx.prec, ctx.cap = bits, terms or ctx.cap
+        try:
+            yield
+        finally:
+            ctx.prec, ctx.cap = before
+
+
+def ball(number: float | Fraction | Expr) -> arb:
+    """A ball around an exact number."""
+    if isinstance(number, Fraction):
+        return arb(fmpq(number.numerator, number.denominator))
+    return enclose(number, {}) if isinstance(number, Expr) else arb(number)
+
+
+def enclose(expression: Expr, values: Balls) -> arb:
+    """A ball that holds `expression` for all `values` in their balls."""
+    known: dict[Expr, arb] = dict(values)
+
+    def value(part: Expr) -> arb:
+        if part not in known:
+            known[part] = compute(part)
+        return known[part]
+
+    def compute(part: Expr) -> arb:
+        if part.is_Rational:
+            return arb(fmpq(part.p, part.q))
+        if part.is_Add or part.is_Mul:
+            return reduce(add if part.is_Add else mul, map(value, part.args))
+        if part.is_Pow:
+            return _power(value(part.base), part.exp, value(part.exp))
+        if isinstance(part, branch):
+            switch, *cases = part.args
+            return reduce(arb.union, (value(cases[1 + s]) for s in _signs(value(switch))))
+        if part.func in ROWS:
+            return ROWS[part.func].ball(value(part.args[0]))
+        if part.is_Symbol:
+            raise KeyError(part)
+        return arb.pi() if part is S.Pi else arb.const_e() if part is S.Exp1 else arb.nan()
+
+    return value(unfold(expression))
+
+
+def _signs(number: arb) -> list[int]:
+    """The signs that a number in this ball may have."""
+    ruled_out = {-1: number >= 0, 0: number != 0, 1: number <= 0}
+    return [sign for sign, impossible in ruled_out.items() if not impossible]
+
+
+def _power(base: arb, exponent: Expr, exponent_ball: arb) -> arb:
+    if exponent.is_Integer and not base != 0:  # noqa: SIM202  (a ball may be neither == nor !=)
+        return reduce(mul, [base] * int(exponent)) if exponent > 0 else arb.nan()
+    return base**exponent_ball if exponent.is_Integer or base >= 0 else arb.nan()
+
+
+def sign_at(expression: Expr, point: Mapping[Symbol, Expr] | None = None) -> int | None:
+    """The certain sign of `expression` at an exact point, or None."""
+    constant = unfold(expression).xreplace(dict(point or {}))
+    for bits in PRECISIONS:
+        with precision(bits):
+            signs = _signs(enclose(constant, {}))
+        if len(signs) == 1:
+            return signs[0]
+    return None
+
+
+def taylor(expression: Expr, x: Symbol, values: Balls, order: int, side: int = 0) -> list[arb]:
+    """`expression` and its derivatives in `x` up to `order`, by Taylor arithmetic.
+
+    On a seam, `side` picks the piece to the right (1) or to the left (-1).
+    """
+    with precision(ctx.prec, order + 1):
+        known = {name: arb_series([value, int(name == x)]) for name, value in values.items()}
+        try:
+            terms = _terms(_series(unfold(expression), known, side))
+        except _NotSmoothError:
+            terms = [enclose(expression, values), *[arb.nan()] * order]
+        return [term * factorial(k) for k, term in enumerate(terms)]
+
+
+class _NotSmoothError(Exception):
+    """The point may be a seam or a singularity."""
+
+
+def _terms(series: arb_series) -> list[arb]:
+    return [series[k] for k in range(ctx.cap)]
+
+
+def _series(part: Expr, known: dict[Expr, arb_series], side: int) -> arb_series:
+    if part in known:
+        return known[part]
+
+    def of(inner: Expr) -> arb_series:
+        return _series(inner, known, side)
+
+    if part.is_Atom:
+        result = arb_series([enclose(part, {})])
+    elif part.is_Add or part.is_Mul:
+        result = reduce(add if part.is_Add else mul, map(of, part.args))
+    elif part.is_Pow:
+        result = _series_power(of(part.base), part.exp, of(part.exp))
+    elif isinstance(part, branch):
+        result = of(part.args[2 + _sign_beside(of(part.args[0]), side)])
+    else:
+        row, inner = ROWS[part.func], of(part.args[0])
+        if row.series:
+            result = row.series(inner)
+        else:
+            result = _series(elementary(row.head(_ARGUMENT)), {_ARGUMENT: inner}, side)
+            result = arb_series([row.ball(inner[0]), *_terms(result)[1:]])
+    known[part] = result
+    return result
+
+
+def _series_power(base: arb_series, exponent: Expr, exponent_series: arb_series) -> arb_series:
+    if exponent.is_Integer and exponent > 0:
+        return reduce(mul, [base] * int(exponent))
+    if exponent.is_Integer and base[0] != 0:
+        return reduce(mul, [base.inv()] * -int(exponent))
+    if base[0] > 0:
+        return (exponent_series * base.log()).exp()
+    raise _NotSmoothError
+
+
+def _sign_beside(switch: arb_series, side: int) -> int:
+    """The sign of a switch just to one side of the point, from its first term that is not 0."""
+    for k, term in enumerate(_terms(switch)):
+        signs = _signs(term)
+        if len(signs) > 1 or (signs != [0] and k and not side):
+            raise _NotSmoothError
+        if signs != [0]:
+            return signs[0] * side**k
+    return 0

@@ -1,0 +1,97 @@
+"""Named losses. Each is one row; all else that is said of it is derived."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Parameter:
+    default: float
+    range: str | tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Entry:
+    formula: str
+    labels: str
+    use: str
+    parameters: Mapping[str, Parameter] = field(default_factory=dict)
+
+
+def _scale(default: float) -> Parameter:
+    return Parameter(default, (1e-6, 1e6))
+
+
+_LEVEL = Parameter(0.5, (0.001, 0.999))
+
+# fmt: off
+CATALOGUE: dict[str, Entry] = {
+    # Two classes
+    "softmax": Entry("log(1 + exp(-y*z))", "-1,1",
+        "The two-class Softmax cost, or logistic loss. For K classes, see multinomial."),
+    "cross_entropy": Entry("p = sigmoid(z); -y*log(p) - (1-y)*log(1-p)", "0,1",
+        "The Softmax cost for labels 0 and 1."),
+    "soft_cross_entropy": Entry("p = sigmoid(z); -y*log(p) - (1-y)*log(1-p)", "unit",
+        "Cross-entropy for proportions and smoothed labels."),
+    "weighted_cross_entropy": Entry("p = sigmoid(z); -a*y*log(p) - (1-y)*log(1-p)", "0,1",
+        "Counts each positive point a times.", {"a": _scale(2)}),
+    "focal": Entry("p = sigmoid(z); -y*(1-p)^gamma*log(p) - (1-y)*p^gamma*log(1-p)", "0,1",
+        "Plays down easy points, for rare classes.", {"gamma": Parameter(2, (0, 10))}),
+    "poly1": Entry("p = sigmoid(y*z); -log(p) + epsilon*(1-p)", "-1,1",
+        "Cross-entropy with a heavier first Taylor term.", {"epsilon": Parameter(1, (0, 10))}),
+    "generalized_cross_entropy": Entry("(1 - sigmoid(y*z)^q)/q", "-1,1",
+        "Bounded, for noisy labels.", {"q": Parameter(0.7, (0.05, 1))}),
+    "probit": Entry("-log(Phi(y*z))", "-1,1", "Classes split by a normal latent variable."),
+    "cloglog": Entry("-y*log(1 - exp(-exp(z))) + (1-y)*exp(z)", "0,1",
+        "Whether an event has happened, under proportional hazards."),
+    "cauchit": Entry("-log(1/2 + atan(y*z)/pi)", "-1,1", "A link with heavy tails."),
+    "exponential": Entry("exp(-y*z)", "-1,1", "What AdaBoost minimises."),
+    "hinge": Entry("max(0, 1 - y*z)", "-1,1", "Support vector machines."),
+    "squared_hinge": Entry("max(0, 1 - y*z)^2", "-1,1", "A hinge with a continuous slope."),
+    "smooth_hinge": Entry("m = y*z; where(m <= 0, 1/2 - m, where(m < 1, (1-m)^2/2, 0))", "-1,1",
+        "A hinge with its corner rounded."),
+    "modified_huber": Entry("where(y*z >= -1, max(0, 1 - y*z)^2, -4*y*z)", "-1,1",
+        "A squared hinge that grows only linearly."),
+    "perceptron": Entry("max(0, -y*z)", "-1,1", "Charges only for mistakes."),
+    "dwd": Entry("where(y*z <= 1/2, 1 - y*z, 1/(4*y*z))", "-1,1",
+        "Distance-weighted discrimination, for few points with many inputs."),
+    "savage": Entry("1/(1 + exp(y*z))^2", "-1,1", "Bounded, for boosting with outliers."),
+    "ramp": Entry("min(1, max(0, 1 - y*z))", "-1,1", "A hinge with a cap."),
+    "tanh_least_squares": Entry("(tanh(z) - y)^2", "-1,1", "Least squares on a smoothed step."),
+    "sign_least_squares": Entry("(where(z >= 0, 1, -1) - y)^2", "-1,1",
+        "Four times the count of mistakes. No local method can train it."),
+
+    # Regression
+    "squared": Entry("(z-y)^2/2", "real", "Least squares: the mean."),
+    "absolute": Entry("abs(z-y)", "real", "The median."),
+    "huber": Entry("where(abs(z-y) <= delta, (z-y)^2/2, delta*(abs(z-y) - delta/2))", "real",
+        "Squared near the label, linear for outliers.", {"delta": _scale(1)}),
+    "pseudo_huber": Entry("delta^2*(sqrt(1 + ((z-y)/delta)^2) - 1)", "real",
+        "Huber's shape with no seam.", {"delta": _scale(1)}),
+    "log_cosh": Entry("log(cosh(z-y))", "real", "A smooth absolute error."),
+    "fair": Entry("c^2*(abs(z-y)/c - log(1 + abs(z-y)/c))", "real",
+        "A smooth absolute error whose curvature fades slowly.", {"c": _scale(1)}),
+    "pinball": Entry("max(tau*(y-z), (tau-1)*(y-z))", "real", "The quantile tau.", {"tau": _LEVEL}),
+    "smooth_pinball": Entry("tau*(y-z) + width*softplus((z-y)/width)", "real",
+        "A quantile, with the corner rounded.", {"tau": _LEVEL, "width": _scale(0.1)}),
+    "expectile": Entry("where(y >= z, tau, 1 - tau)*(z-y)^2", "real",
+        "Least squares that leans to one side.", {"tau": _LEVEL}),
+    "epsilon_insensitive": Entry("max(0, abs(z-y) - epsilon)", "real",
+        "Support vector regression.", {"epsilon": _scale(0.1)}),
+    "linex": Entry("exp(z-y) - (z-y) - 1", "real", "Overshooting costs far more than falling short."),
+    "cauchy": Entry("c^2*log(1 + ((z-y)/c)^2)/2", "real",
+        "Errors with very heavy tails.", {"c": _scale(1)}),
+    "welsch": Entry("c^2*(1 - exp(-((z-y)/c)^2/2))", "real",
+        "Bounded: far outliers have no pull.", {"c": _scale(1)}),
+    "tukey": Entry("where(abs(z-y) <= c, c^2*(1 - (1 - ((z-y)/c)^2)^3)/6, c^2/6)", "real",
+        "The biweight: points past c are ignored.", {"c": _scale(4.685)}),
+
+    # Counts and amounts, with the score a logarithm
+    "poisson": Entry("exp(z) - y*z", "nonnegative", "Counts and rates."),
+    "negative_binomial": Entry("(y + r)*log(r + exp(z)) - y*z", "nonnegative",
+        "Counts that vary more than Poisson's.", {"r": Parameter(1, (1, 1000))}),
+    "gamma": Entry("y*exp(-z) + z", "positive", "Positive amounts, with errors in proportion."),
+    "tweedie": Entry("y*exp((1-p)*z)/(p-1) + exp((2-p)*z)/(2-p)", "nonnegative",
+        "Amounts that are often exactly zero.", {"p": Parameter(1.5, (1.01, 1.99))}),
+}
+# fmt: on

@@ -1,0 +1,208 @@
+"""The functions of the formula language. Each is one row of `FUNCTIONS`.
+
+SymPy settles signs by floating point and rewrites erfc(-x) as 2 - erfc(x). So symbols carry no
+assumptions, and each function that SymPy would decide or spoil has an inert head of our own.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import sympy
+from flint import arb, arb_series
+from sympy import Expr, Function, Integer, Symbol, atan, cosh, erf, exp, log, pi, sinh, sqrt, tanh
+
+from derive.formula.domains import NAMED, REAL, Domain
+
+z = Symbol("z")
+y = Symbol("y")
+
+
+class branch(Function):
+    """`branch(s, a, b, c)` is a, b or c as s is negative, zero or positive.
+
+    Every piecewise function unfolds to this one, so a seam is always a zero of some s.
+    """
+
+    @classmethod
+    def eval(cls, switch: Expr, *cases: Expr) -> Expr | None:
+        if switch.is_Rational:
+            return cases[1 + (switch.p > 0) - (switch.p < 0)]
+        if len(set(cases)) == 1:
+            return cases[0]
+        if isinstance(switch, branch) and _is_stepwise(switch):
+            inner, *steps = switch.args
+            return branch(inner, *(branch(step, *cases) for step in steps))
+        return None
+
+    def _eval_derivative(self, x: Symbol) -> Expr:
+        """At a seam, the derivative from the right: the switch's own slopes say which case."""
+        switch, *cases = self.args
+        negative, at_seam, positive = (case.diff(x) for case in cases)
+        for order in (3, 2, 1):
+            at_seam = branch(switch.diff(x, order), negative, at_seam, positive)
+        return branch(switch, negative, at_seam, positive)
+
+    def _eval_evalf(self, prec: int) -> Expr | None:
+        switch = self.args[0]._evalf(prec)
+        if not switch.is_Number:
+            return None
+        return branch(sympy.sign(switch), *self.args[1:])._evalf(prec)
+
+
+def _is_stepwise(expression: Expr) -> bool:
+    if isinstance(expression, branch):
+        return all(map(_is_stepwise, expression.args[1:]))
+    return bool(expression.is_Rational)
+
+
+class Inert(Function):
+    """A function that SymPy leaves alone. All that is known of it is in its row."""
+
+    @classmethod
+    def eval(cls, *arguments: Expr) -> Expr | None:
+        row = ROWS[cls]
+        deciding = arguments[:1] if cls is where else arguments
+        if row.piecewise and all(argument.is_Rational for argument in deciding):
+            return row.meaning(*arguments)
+        return None
+
+    def _eval_derivative(self, x: Symbol) -> Expr:
+        row = ROWS[self.func]
+        if row.piecewise:
+            return unfold(self).diff(x)
+        return row.derivative(*self.args) * self.args[0].diff(x)
+
+    def _eval_evalf(self, prec: int) -> Expr | None:
+        if self.func is erfc:
+            return sympy.erfc(*self.args)._eval_evalf(prec)
+        return ROWS[self.func].meaning(*self.args)._eval_evalf(prec)
+
+
+def _inert(name: str) -> Any:
+    return type(Inert)(name, (Inert,), {"__module__": __name__})
+
+
+erfc, Phi, sigmoid, logit = map(_inert, ["erfc", "Phi", "sigmoid", "logit"])
+softplus, log1p, expm1 = map(_inert, ["softplus", "log1p", "expm1"])
+absolute, sign, maximum, minimum = map(_inert, ["absolute", "sign", "maximum", "minimum"])
+clip, where, both, either = map(_inert, ["clip", "where", "both", "either"])
+less, at_most, equals = map(_inert, ["less", "at_most", "equals"])
+
+
+@dataclass(frozen=True)
+class Row:
+    """One function of the language.
+
+    A smooth function has a `derivative` and a `ball` form, and either a Taylor `series` of its
+    own or a `meaning` in terms of those that do. A piecewise one has only its `meaning`.
+    """
+
+    head: Any
+    latex: str
+    numpy: str | None = None
+    meaning: Any = None
+    derivative: Any = None
+    ball: Any = None
+    series: Callable[[arb_series], arb_series] | None = None
+    domain: Domain = REAL
+    range: Domain = REAL
+    arity: int = 1
+
+    @property
+    def piecewise(self) -> bool:
+        return self.derivative is None
+
+
+def _open(low: Any, high: Any) -> Domain:
+    return Domain(sympy.S(low), sympy.S(high))
+
+
+_POSITIVE = NAMED["positive"]
+
+# fmt: off
+FUNCTIONS: dict[str, Row] = {
+    "exp": Row(exp, r"\exp", "np.exp", derivative=exp,
+               ball=arb.exp, series=arb_series.exp, range=_POSITIVE),
+    "log": Row(log, r"\log", "np.log", derivative=lambda u: 1 / u,
+               ball=arb.log, series=arb_series.log, domain=_POSITIVE),
+    "atan": Row(atan, r"\arctan", "np.arctan", derivative=lambda u: 1 / (1 + u**2),
+                ball=arb.atan, series=arb_series.atan, range=_open(-pi / 2, pi / 2)),
+    "erf": Row(erf, r"\operatorname{erf}", "special.erf",
+               derivative=lambda u: 2 * exp(-(u**2)) / sqrt(pi),
+               ball=arb.erf, series=arb_series.erf, range=_open(-1, 1)),
+    "erfc": Row(erfc, r"\operatorname{erfc}", "special.erfc",
+                derivative=lambda u: -2 * exp(-(u**2)) / sqrt(pi),
+                ball=arb.erfc, series=arb_series.erfc, range=_open(0, 2)),
+    "log1p": Row(log1p, r"\operatorname{log1p}", "np.log1p", lambda u: log(1 + u),
+                 lambda u: 1 / (1 + u), arb.log1p, domain=Domain(Integer(-1))),
+    "expm1": Row(expm1, r"\operatorname{expm1}", "np.expm1", lambda u: exp(u) - 1,
+                 exp, arb.expm1, range=Domain(Integer(-1))),
+    "sinh": Row(sinh, r"\sinh", "np.sinh", lambda u: (exp(u) - exp(-u)) / 2, cosh, arb.sinh),
+    "cosh": Row(cosh, r"\cosh", "np.cosh", lambda u: (exp(u) + exp(-u)) / 2, sinh, arb.cosh,
+                range=Domain(Integer(1), low_closed=True)),
+    "tanh": Row(tanh, r"\tanh", "np.tanh", lambda u: (exp(2 * u) - 1) / (exp(2 * u) + 1),
+                lambda u: 1 / cosh(u) ** 2, arb.tanh, range=_open(-1, 1)),
+    "sigmoid": Row(sigmoid, r"\sigma", "special.expit", lambda u: 1 / (1 + exp(-u)),
+                   lambda u: sigmoid(u) * sigmoid(-u), lambda b: 1 / (1 + (-b).exp()),
+                   range=_open(0, 1)),
+    "logit": Row(logit, r"\operatorname{logit}", "special.logit", lambda u: log(u / (1 - u)),
+                 lambda u: 1 / (u * (1 - u)), lambda b: (b / (1 - b)).log(), domain=_open(0, 1)),
+    "softplus": Row(softplus, r"\operatorname{softplus}", "special.softplus",
+                    lambda u: log(1 + exp(u)), sigmoid, lambda b: b.exp().log1p(),
+                    range=_POSITIVE),
+    "Phi": Row(Phi, r"\Phi", "special.ndtr", lambda u: erfc(-u / sqrt(2)) / 2,
+               lambda u: exp(-(u**2) / 2) / sqrt(2 * pi),
+               lambda b: (-b / arb(2).sqrt()).erfc() / 2, range=_open(0, 1)),
+
+    "abs": Row(absolute, r"\operatorname{abs}", "np.abs", lambda u: branch(u, -u, u, u),
+               range=NAMED["nonnegative"]),
+    "sign": Row(sign, r"\operatorname{sign}", "np.sign", lambda u: branch(u, -1, 0, 1),
+                range=Domain.of(-1, 0, 1)),
+    "max": Row(maximum, r"\max", "np.maximum", lambda a, b: branch(a - b, b, a, a), arity=2),
+    "min": Row(minimum, r"\min", "np.minimum", lambda a, b: branch(a - b, a, b, b), arity=2),
+    "clip": Row(clip, r"\operatorname{clip}", "np.clip",
+                lambda u, low, high: minimum(maximum(u, low), high), arity=3),
+    "where": Row(where, r"\operatorname{where}", "np.where",
+                 lambda test, a, b: branch(test, a, b, a), arity=3),
+
+    # A condition is 1 where it holds and 0 elsewhere.
+    "<": Row(less, "<", "np.less", lambda a, b: branch(a - b, 1, 0, 0), arity=2),
+    "<=": Row(at_most, r"\le", "np.less_equal", lambda a, b: branch(a - b, 1, 1, 0), arity=2),
+    "==": Row(equals, "=", "np.equal", lambda a, b: branch(a - b, 0, 1, 0), arity=2),
+    "and": Row(both, r"\text{ and }", "np.logical_and",
+               lambda a, b: where(a, where(b, 1, 0), 0), arity=2),
+    "or": Row(either, r"\text{ or }", "np.logical_or",
+              lambda a, b: where(a, 1, where(b, 1, 0)), arity=2),
+}
+# fmt: on
+
+ROWS: dict[Any, Row] = {row.head: row for row in FUNCTIONS.values()}
+CONDITIONS = (less, at_most, equals, both, either)
+
+
+@lru_cache(maxsize=4096)
+def _spelled_out(expression: Expr, piecewise: bool) -> Expr:
+    arguments = [_spelled_out(argument, piecewise) for argument in expression.args]
+    row = ROWS.get(expression.func)
+    if row and row.meaning and row.piecewise == piecewise:
+        return _spelled_out(row.meaning(*arguments), piecewise)
+    return expression if tuple(arguments) == expression.args else expression.func(*arguments)
+
+
+def unfold(expression: Expr) -> Expr:
+    """The same function, with `branch` as its only piecewise head."""
+    return _spelled_out(sympy.S(expression), True)
+
+
+def elementary(expression: Expr) -> Expr:
+    """The same function, with exp, log, atan, erf and erfc as its only smooth heads."""
+    return _spelled_out(sympy.S(expression), False)
+
+
+def differentiate(expression: Expr, x: Symbol, order: int = 1) -> Expr:
+    """The derivative in `x`; at a seam, the one from the right."""
+    for _ in range(order):
+        expression = expression.diff(x)
+    return expression

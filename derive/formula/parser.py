@@ -1,0 +1,286 @@
+"""Text to a SymPy expression, with what must hold for that expression to be defined."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+from sympy import Add, E, Expr, Rational, S, Symbol, cosh, exp, oo, pi, sinh
+
+from derive.errors import FormulaError, Place, suggestion
+from derive.formula import language, limits
+from derive.formula.domains import exact
+from derive.formula.language import FUNCTIONS, at_most, both, either, equals, less, where
+from derive.formula.syntax import COMPARISONS, DEEPEST_NESTING, Node, statements, too_deep
+
+CONSTANTS = {"pi": pi, "e": E, "E": E}
+
+# Other libraries' names for our functions, and functions that are a short formula in ours.
+_ALIASES = {
+    **{"ln": "log", "fabs": "abs", "absolute": "abs", "sgn": "sign", "clamp": "clip"},
+    **{"maximum": "max", "minimum": "min", "arctan": "atan", "power": "pow", "ifelse": "where"},
+    **{"expit": "sigmoid", "sigma": "sigmoid", "logistic": "sigmoid"},
+    **{"ndtr": "Phi", "pnorm": "Phi"},
+    **{name.title(): name for name in ("abs", "max", "min", "log", "exp", "sqrt")},
+}
+_SHORTHANDS = {
+    "sqrt": "a^(1/2)",
+    "square": "a^2",
+    "relu": "max(0, a)",
+    "log2": "log(a)/log(2)",
+    "log10": "log(a)/log(10)",
+    "logsigmoid": "log(sigmoid(a))",
+    "log_sigmoid": "log(sigmoid(a))",
+    "logaddexp": "log(exp(a) + exp(b))",
+    "hypot": "sqrt(a^2 + b^2)",
+    "sech": "1/cosh(a)",
+    "asinh": "log(a + sqrt(a^2 + 1))",
+}
+FUNCTION_NAMES = {*filter(str.isidentifier, FUNCTIONS), *_SHORTHANDS, "pow", "diff"} - {"and", "or"}
+
+_COMPARE: dict[str, Callable[[Expr, Expr], Expr]] = {
+    "<": less,
+    "<=": at_most,
+    ">": lambda a, b: less(b, a),
+    ">=": lambda a, b: at_most(b, a),
+    "==": equals,
+    "!=": lambda a, b: equals(equals(a, b), 0),
+}
+_HOLDS = {">": Rational.__gt__, ">=": Rational.__ge__, "!=": Rational.__ne__}
+_EXPONENTIALS = (exp, sinh, cosh, language.expm1, language.sigmoid, language.softplus)
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """`expression op 0` must hold wherever `guard` is not 0, or `place` has no value."""
+
+    expression: Expr
+    op: str
+    guard: Expr
+    place: Place
+
+    @property
+    def guarded(self) -> Expr:
+        """An expression that must stand in the relation `op` to 0 everywhere."""
+        return where(self.guard, self.expression, 1)
+
+
+@dataclass(frozen=True)
+class Parsed:
+    expression: Expr
+    requirements: tuple[Requirement, ...]  # inner parts first
+    used: frozenset[str]  # the names that the text mentions, even if they cancel
+
+
+def parse(text: str, names: Mapping[str, Expr] | None = None) -> Parsed:
+    """Read `text`, in which each of `names` stands for a symbol or a number.
+
+    Without `names`, any name that is not a definition is a variable.
+    """
+    scope = _Scope({}, S.One, 0, None)
+    *definitions, (_, result) = statements(text)
+    for name, node in definitions:
+        if name is None:
+            raise node.place.error("Only the last statement is the formula. Name this one: p = …;")
+        if name.text in (names or ()):
+            raise name.place.error(f"{name.text} already has a meaning. Choose another name.")
+        scope = replace(scope, definitions={**scope.definitions, name.text: (node, scope)})
+    builder = _Builder(names)
+    expression = builder.build(result, scope)
+    return Parsed(expression, tuple(builder.requirements.values()), frozenset(builder.used))
+
+
+@dataclass(frozen=True)
+class _Scope:
+    # A definition is built where it is used, since it need be defined only there.
+    definitions: Mapping[str, tuple[Node, "_Scope"]]
+    guard: Expr
+    depth: int
+    shorthand: Place | None  # errors inside a shorthand point at its use
+
+    def given(self, condition: Expr) -> "_Scope":
+        return replace(self, guard=condition if self.guard == 1 else both(self.guard, condition))
+
+
+class _Builder:
+    def __init__(self, names: Mapping[str, Expr] | None) -> None:
+        self.names = names
+        self.requirements: dict[tuple[Expr, str, Expr], Requirement] = {}
+        self.used: set[str] = set()
+        self.operations = 0
+
+    def build(self, node: Node, scope: _Scope) -> Expr:
+        node = replace(node, place=scope.shorthand or node.place)
+        self.operations += 1
+        if self.operations > limits.MOST_OPERATIONS:
+            raise FormulaError(
+                "With its definitions written out, the formula has over "
+                f"{limits.MOST_OPERATIONS:,} operations, the limit."
+            )
+        scope = replace(scope, depth=scope.depth + 1)
+        if scope.depth > DEEPEST_NESTING:
+            raise too_deep(node.place)
+        expression = getattr(self, node.kind)(node, scope)
+        limits.check_numbers(expression, node.place)
+        return expression
+
+    def number(self, node: Node, _: _Scope) -> Expr:
+        try:
+            return exact(node.text)
+        except FormulaError as error:
+            raise node.place.error(str(error)) from None
+
+    def name(self, node: Node, scope: _Scope) -> Expr:
+        name = node.text
+        if name in scope.definitions:
+            definition, outer = scope.definitions[name]
+            return self.build(definition, replace(outer, guard=scope.guard, depth=scope.depth))
+        if self.names and name in self.names:
+            self.used.add(name)
+            return self.names[name]
+        if name in CONSTANTS:
+            return CONSTANTS[name]
+        if name in FUNCTION_NAMES:
+            raise node.place.error(f"{name} is a function. Write {name}(…).")
+        if self.names is None and name.isascii() and name not in ("inf", "oo", "nan"):
+            self.used.add(name)
+            return Symbol(name)
+        known = {*(self.names or ()), *scope.definitions}
+        if set(name) <= known:
+            raise node.place.error(f"There is no name {name}. Write {'*'.join(name)}.")
+        raise node.place.error(
+            f"There is no name {name}.{suggestion(name, known)} The score is z and the label is "
+            f"y. Define it ({name} = …;), or give it a value (--param {name}=1, or params=)."
+        )
+
+    def prefix(self, node: Node, scope: _Scope) -> Expr:
+        operand = self.build(node.operands[0], scope)
+        return (
+            equals(operand, 0) if node.text == "not" else -operand if node.text == "-" else operand
+        )
+
+    def chain(self, node: Node, scope: _Scope) -> Expr:
+        first, *links = node.operands
+        left = self.build(first, scope)
+        if node.text in ("and", "or"):
+            for link in links:
+                undecided = left if node.text == "and" else equals(left, 0)
+                right = self.guarded(link.operands[0], scope.given(undecided))
+                left = (both if node.text == "and" else either)(left, right)
+            return left
+        rights = [self.build(link.operands[0], scope) for link in links]
+        signs = [link.text for link in links]
+        if node.text in COMPARISONS:
+            pairs = zip(signs, [left, *rights], rights, strict=False)
+            return reduce(both, (_COMPARE[sign](a, b) for sign, a, b in pairs))
+        if node.text in "+-":
+            return Add(left, *(-r if s == "-" else r for s, r in zip(signs, rights, strict=True)))
+        for link, right in zip(links, rights, strict=True):
+            if link.text == "/":
+                self.require(right, "!=", scope, link.place.through(link.operands[0].place))
+            left = left / right if link.text == "/" else left * right
+            limits.check_numbers(left, node.place)
+        return left
+
+    def call(self, node: Node, scope: _Scope) -> Expr:
+        name, operands = _ALIASES.get(node.text, node.text), node.operands
+        if name == "(":
+            return self.build(operands[0], scope)
+        self.check_call(name, node, scope)
+        if name in _SHORTHANDS:
+            arguments = {k: (operand, scope) for k, operand in zip("ab", operands, strict=False)}
+            inner = replace(scope, definitions=arguments, shorthand=node.place)
+            return self.build(statements(_SHORTHANDS[name])[0][1], inner)
+        if name == "where":
+            test = self.build(operands[0], scope)
+            yes = self.guarded(operands[1], scope.given(test))
+            no = self.guarded(operands[2], scope.given(equals(test, 0)))
+            return self.apply(name, [test, yes, no], scope, node.place)
+        built = [self.build(operand, scope) for operand in operands]
+        if name == "pow":
+            return self.power(built[0], built[1], scope, node.place)
+        if name == "diff":
+            return _derivative(node.place, *built)
+        if name in ("max", "min"):
+            return reduce(lambda a, b: self.apply(name, [a, b], scope, node.place), built)
+        return self.apply(name, built, scope, node.place)
+
+    def check_call(self, name: str, node: Node, scope: _Scope) -> None:
+        if name not in FUNCTION_NAMES:
+            if name in {*(self.names or ()), *scope.definitions} or len(name) == 1:
+                raise node.place.error(f"{name} is not a function. To multiply, write {name}*(…).")
+            offer = suggestion(name, FUNCTION_NAMES) or f" Choose from {_listed(FUNCTION_NAMES)}."
+            raise node.place.error(f"There is no function {name}.{offer}")
+        counts: dict[str, Any] = {"pow": [2], "diff": [2, 3], "logaddexp": [2], "hypot": [2]}
+        counts |= dict.fromkeys(("max", "min"), range(2, limits.MOST_OPERATIONS))
+        allowed = counts.get(name) or [FUNCTIONS[name].arity if name in FUNCTIONS else 1]
+        if len(node.operands) not in allowed:
+            wanted = "1 argument" if allowed[0] == 1 else f"{allowed[0]} arguments"
+            raise node.place.error(f"{name} takes {wanted}, and has {len(node.operands)}.")
+
+    def guarded(self, node: Node, scope: _Scope) -> Expr:
+        """A case that is never selected need have no value: where(a == 0, …, 1/a) at a = 0."""
+        never = scope.guard == 0 or (scope.guard.func is both and scope.guard.args[1] == 0)
+        return S.Zero if never else self.build(node, scope)
+
+    def apply(self, name: str, arguments: list[Expr], scope: _Scope, place: Place) -> Expr:
+        row = FUNCTIONS[name]
+        if row.domain.low != -oo:
+            self.require(arguments[0] - row.domain.low, ">", scope, place)
+        if row.domain.high != oo:
+            self.require(row.domain.high - arguments[0], ">", scope, place)
+        if row.head in _EXPONENTIALS:
+            limits.check_exponent(arguments[0], place)
+        result = row.head(*arguments)
+        if row.piecewise:
+            limits.check_cases(result, place)
+        return _real(result, place)
+
+    def power(self, base: Expr, exponent: Expr, scope: _Scope, place: Place) -> Expr:
+        if base == E:
+            return self.apply("exp", [exponent], scope, place)
+        limits.check_power(base, exponent, place)
+        if exponent.is_Integer:
+            if exponent < 0:
+                self.require(base, "!=", scope, place)
+        elif exponent.is_Rational:
+            self.require(base, ">=" if exponent > 0 else ">", scope, place)
+        else:
+            self.require(base, ">=", scope, place)
+            self.require(exponent, ">=", scope.given(equals(base, 0)), place)
+        return _real(base**exponent, place)
+
+    def require(self, expression: Expr, op: str, scope: _Scope, place: Place) -> None:
+        place = scope.shorthand or place
+        if scope.guard == 0 or (expression.is_Rational and _HOLDS[op](expression, 0)):
+            return
+        if expression.is_Rational and (scope.guard == 1 or op == "!="):
+            raise _no_value(place)
+        key = (expression, op, scope.guard)
+        self.requirements.setdefault(key, Requirement(*key, place))
+
+
+def _derivative(place: Place, function: Expr, variable: Expr, order: Expr = S.One) -> Expr:
+    if not variable.is_Symbol or order not in range(1, limits.HIGHEST_DERIVATIVE + 1):
+        raise place.error(
+            f"Write diff(formula, name), or diff(formula, name, order) with an order of at most "
+            f"{limits.HIGHEST_DERIVATIVE}."
+        )
+    for _ in range(order):
+        function = function.diff(variable)
+        limits.check_cases(function, place)
+    return function
+
+
+def _real(expression: Expr, place: Place) -> Expr:
+    if expression.is_number and expression.has(S.ImaginaryUnit, S.ComplexInfinity, S.NaN):
+        raise _no_value(place)
+    return expression
+
+
+def _no_value(place: Place) -> FormulaError:
+    return place.error("This part of the formula has no real value.")
+
+
+def _listed(names: set[str]) -> str:
+    return " ".join(sorted(names))

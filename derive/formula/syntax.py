@@ -1,0 +1,146 @@
+"""The grammar: tokens to a tree. Nothing here is evaluated."""
+
+from dataclasses import dataclass
+
+from derive.errors import FormulaError, Place
+from derive.formula.tokens import Token, tokenize
+
+DEEPEST_NESTING = 50  # of brackets, functions and operators; SymPy recurses several times for each
+
+COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+_BINDING = {"or": 1, "and": 2, **dict.fromkeys(COMPARISONS, 4), "+": 5, "-": 5, "*": 6, "/": 6}
+_PREFIX_BINDING = {"not": 3, "-": 7, "+": 7}
+_POWER_BINDING = 7
+
+_FIXES = {
+    "=": "To compare, write ==. A definition is name = formula, and ends with a semicolon.",
+    "&": "Write: and.",
+    "|": "Write abs(x) for a size, and: or, between conditions.",
+    "if": "Write a if test else b as where(test, a, b).",
+    "?": "Write test ? a : b as where(test, a, b).",
+    "\\": r"LaTeX is not read. Write \frac{a}{b} as (a)/(b), and \log as log.",
+    ",": "A comma only separates a function's arguments. The decimal mark is a point.",
+    ")": "This bracket closes nothing.",
+    "'": "Write the derivative of f as diff(f, z).",
+}
+
+
+@dataclass(frozen=True)
+class Node:
+    """A number, a name, a call, an operator, or a `chain` of operators of equal binding."""
+
+    kind: str
+    text: str
+    place: Place
+    operands: tuple["Node", ...] = ()
+
+
+def statements(text: str) -> list[tuple[Token | None, Node]]:
+    """Each statement in `text`, with the name that it defines, if any."""
+    return _Parser(tokenize(text)).statements()
+
+
+class _Parser:
+    def __init__(self, tokens: list[Token]) -> None:
+        self.tokens = tokens
+        self.position = 0
+        self.depth = 0
+
+    @property
+    def next(self) -> Token:
+        return self.tokens[self.position]
+
+    @property
+    def last(self) -> Token:
+        return self.tokens[self.position - 1]
+
+    def take(self, kind: str | None = None) -> Token | None:
+        if kind not in (None, self.next.kind):
+            return None
+        self.position += 1
+        return self.last
+
+    def statements(self) -> list[tuple[Token | None, Node]]:
+        found = []
+        while self.next.kind != "end":
+            if self.take(";"):
+                continue
+            name = None
+            if self.next.kind == "name" and self.tokens[self.position + 1].kind == "=":
+                name, _ = self.take(), self.take()
+            found.append((name, self.expression()))
+            if self.next.kind not in (";", "end"):
+                raise self.unexpected()
+        if not found:
+            raise FormulaError("The formula is empty. Try: log(1 + exp(-y*z))")
+        return found
+
+    def expression(self, weakest: int = 0) -> Node:
+        self.depth += 1
+        if self.depth > DEEPEST_NESTING:
+            raise too_deep(self.next.place)
+        left = self.operand()
+        while (binding := _BINDING.get(self.next.kind, 0)) > weakest:
+            links = [left]
+            while _BINDING.get(self.next.kind) == binding:
+                sign = self.next
+                self.take()
+                links.append(Node("link", sign.kind, sign.place, (self.expression(binding),)))
+            left = self.node("chain", links[1].text, left.place, *links)
+        self.depth -= 1
+        return left
+
+    def operand(self) -> Node:
+        first = self.next
+        if first.kind in _PREFIX_BINDING:
+            self.take()
+            operand = self.expression(_PREFIX_BINDING[first.kind])
+            return self.node("prefix", first.kind, first.place, operand)
+        base = self.atom()
+        if self.take("^"):
+            return self.node("call", "pow", first.place, base, self.expression(_POWER_BINDING))
+        return base
+
+    def atom(self) -> Node:
+        first = self.next
+        if self.take("number"):
+            return self.node("number", first.text, first.place)
+        if self.take("name"):
+            if opening := self.take("("):
+                arguments = [self.expression()]
+                while self.take(","):
+                    arguments.append(self.expression())
+                self.close(opening, ")")
+                return self.node("call", first.text, first.place, *arguments)
+            return self.node("name", first.text, first.place)
+        if self.take("(") or self.take("|"):
+            inner = self.expression()
+            self.close(first, ")" if first.kind == "(" else "|")
+            return self.node("call", "abs" if first.kind == "|" else "(", first.place, inner)
+        if first.kind == "\\":
+            raise self.unexpected()
+        where = f"after {self.last.place}" if self.position else "here"
+        raise first.place.error(f"A number, a name or a bracket must come {where}.")
+
+    def node(self, kind: str, text: str, start: Place, *operands: Node) -> Node:
+        return Node(kind, text, start.through(self.last.place), operands)
+
+    def close(self, opening: Token, closing: str) -> None:
+        if self.next.kind in (";", "end"):
+            raise opening.place.error(f"This bracket is never closed. Add {closing}")
+        if not self.take(closing):
+            raise self.unexpected()
+
+    def unexpected(self) -> FormulaError:
+        token, last = self.next, self.last
+        if token.kind in ("name", "number", "("):
+            fix = f"Write {last.place}*{token.place} to multiply"
+            if last.kind == "name":
+                fix += f", or {last.place}({token.place}) to apply a function"
+            return last.place.through(token.place).error(f"An operator is missing. {fix}.")
+        fix = _FIXES.get(token.kind, "The operators are + - * / ^, comparisons, and, or.")
+        return token.place.error(f"Did not expect {str(token.place)!r} here. {fix}")
+
+
+def too_deep(place: Place) -> FormulaError:
+    return place.error(f"The formula is nested more than {DEEPEST_NESTING} deep, the limit.")

@@ -1,0 +1,61 @@
+"""What a command hands back, and how it reaches the terminal."""
+
+import json
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_PIPE_WIDTH = 200  # wide, so that a line of a table can be found with grep
+
+
+class Status(IntEnum):
+    DONE = 0
+    FAILED = 1  # a claim is refuted, or a property fails
+    BAD_INPUT = 2
+    UNKNOWN = 3
+    INTERRUPTED = 130
+
+
+VERDICT_STATUS = {"proved": Status.DONE, "refuted": Status.FAILED, "unknown": Status.UNKNOWN}
+VERDICT_STYLE = {"proved": "green", "refuted": "red", "unknown": "yellow"}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    json: Any  # plain data
+    display: Any  # text, or anything that rich can print
+    status: int = Status.DONE
+
+    def show(self, as_json: bool) -> None:
+        if as_json:
+            print(json.dumps(strict(self.json), indent=2, allow_nan=False))
+        else:
+            console().print(self.display)
+
+
+def console(stderr: bool = False) -> "Console":
+    """A console that prints users' text as it is. Progress belongs on `stderr`."""
+    from rich.console import Console
+
+    screen = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not screen.is_terminal:
+        screen.width = _PIPE_WIDTH
+    return screen
+
+
+def strict(data: Any) -> Any:
+    """`data` as strict JSON can hold it: numbers that are not finite become "inf" or "nan"."""
+    match data:
+        case dict():
+            return {str(key): strict(value) for key, value in data.items()}
+        case list() | tuple():
+            return [strict(item) for item in data]
+        case float() if not math.isfinite(data):
+            return str(float(data))
+        case _ if hasattr(data, "tolist"):
+            return strict(data.tolist())
+    return data
