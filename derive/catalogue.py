@@ -78,7 +78,7 @@ CATALOGUE: dict[str, Entry] = {
         "Least squares that leans to one side.", {"tau": _LEVEL}),
     "epsilon_insensitive": Entry("max(0, abs(z-y) - epsilon)", "real",
         "Support vector regression.", {"epsilon": _scale(0.1)}),
-    "linex": Entry("exp(z-y) - (z-y) - 1", "real", "Overshooting costs far more than falling short."),
+    "linex": Entry("exp(z-y) - (z-y) - 1", "real", "Too high costs far more than too low."),
     "cauchy": Entry("c^2*log(1 + ((z-y)/c)^2)/2", "real",
         "Errors with very heavy tails.", {"c": _scale(1)}),
     "welsch": Entry("c^2*(1 - exp(-((z-y)/c)^2/2))", "real",

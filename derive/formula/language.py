@@ -81,7 +81,7 @@ class Inert(Function):
 
 
 def _inert(name: str) -> Any:
-    return type(Inert)(name, (Inert,), {"__module__": __name__})
+    return sympy.FunctionClass(name, (Inert,), {"__module__": __name__})
 
 
 erfc, Phi, sigmoid, logit = map(_inert, ["erfc", "Phi", "sigmoid", "logit"])

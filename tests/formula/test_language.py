@@ -1,0 +1,37 @@
+"""Every row of the language's table agrees with itself, so a new row needs no new test."""
+
+import numpy as np
+import pytest
+from scipy import special
+from sympy import Rational
+
+from derive.balls.evaluation import ball, enclose, precision, taylor
+from derive.formula.language import FUNCTIONS, z
+
+POINTS = [Rational(n, 4) for n in (-9, -3, 0, 1, 3, 11)]
+SMOOTH = [name for name, row in FUNCTIONS.items() if not row.piecewise]
+
+
+@pytest.mark.parametrize("name", SMOOTH)
+def test_the_derivative_and_meaning_agree_with_taylor_arithmetic(name):
+    row = FUNCTIONS[name]
+    for point in filter(row.domain.__contains__, POINTS):
+        with precision(128):
+            at = {z: ball(point)}
+            value, slope = taylor(row.head(z), z, at, 1)
+            assert slope.overlaps(enclose(row.derivative(z), at))
+            assert value.overlaps(enclose((row.meaning or row.head)(z), at))
+            assert max(value.rad(), slope.rad()) < 1e-30
+        assert float(row.range.low) <= float(value) <= float(row.range.high)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_the_numpy_form_agrees_with_the_balls(name):
+    row = FUNCTIONS[name]
+    module, function = row.numpy.split(".")
+    numeric = getattr({"np": np, "special": special}[module], function)
+    for point in filter(row.domain.__contains__, POINTS):
+        others = [Rational(1, 4), Rational(1)][: row.arity - 1]
+        with precision(128):
+            exact = float(enclose(row.head(z, *others), {z: ball(point)}))
+        assert numeric(*map(float, [point, *others])) == pytest.approx(exact, rel=1e-14, abs=0)
