@@ -1,0 +1,71 @@
+"""The options that say how to read a data file, shared by `train` and `report`."""
+
+import csv
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from verify.tables import Dataset
+
+
+def add_table_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("reading the data").add_argument
+    add("--target", metavar="COLUMN", help="the column to predict")
+    for flag, meaning in (
+        ("--columns", "the inputs (default: all other columns but identifiers and dates)"),
+        ("--ignore", "columns to leave out"),
+        ("--categories", "columns to read as categories, even if they hold numbers"),
+    ):
+        add(flag, metavar="A,B", type=_names, action="extend", default=[], help=meaning)
+    add("--weights", metavar="COLUMN", help="the column of sample weights")
+    add("--positive", metavar="CLASS", help="which of two classes is the positive one")
+    add(
+        "--layout",
+        choices=("rows", "columns"),
+        default="rows",
+        help="columns: the textbook layout, with no header, one point per column and labels last",
+    )
+    add(
+        "--separator", metavar="CHAR", type=_separator, help="a character or 'tab' (default: found)"
+    )
+    add("--decimal", metavar="MARK", choices=(".", ","), help="'.' or ',' (default: found)")
+    add("--encoding", default="utf-8-sig", help="of a text file (default: UTF-8)")
+
+
+def read_from_options(
+    path: str | Path,
+    arguments: Namespace,
+    labels: Mapping[str, Any] | None,
+    per_row: Sequence[str] = (),
+) -> "Dataset":
+    from verify.tables import read_dataset
+
+    return read_dataset(
+        path,
+        arguments.target,
+        labels=labels,
+        columns=arguments.columns,
+        ignore=arguments.ignore,
+        categories=arguments.categories,
+        weights=arguments.weights,
+        per_row=per_row,
+        positive=arguments.positive,
+        layout=arguments.layout,
+        separator=arguments.separator,
+        decimal=arguments.decimal,
+        encoding=arguments.encoding,
+    )
+
+
+def _names(text: str) -> list[str]:
+    """Names between commas. One that holds a comma is quoted, as in the file."""
+    return [name for record in csv.reader([text], skipinitialspace=True) for name in record if name]
+
+
+def _separator(text: str) -> str:
+    separator = "\t" if text in ("tab", r"\t") else text
+    if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
+        raise ArgumentTypeError(f"{text!r} cannot separate cells: give one character, such as ';'")
+    return separator
