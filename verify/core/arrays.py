@@ -1,0 +1,119 @@
+"""Turn what a caller passes into arrays, or say what is wrong with it."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verify.errors import InputError
+
+Array: TypeAlias = NDArray[np.float64]
+# Data keeps its own type, integer or float32, and is widened a block at a time.
+Numbers: TypeAlias = NDArray[Any]
+# A dense array, or a SciPy sparse one.
+Matrix: TypeAlias = Any
+
+ALL = slice(None)
+
+
+class ScoreError(InputError):
+    """The weights give a score for which the loss is not defined."""
+
+
+def is_sparse(X: object) -> bool:
+    # Whoever holds a sparse matrix has imported SciPy; nobody else should wait for it.
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and sparse.issparse(X)
+
+
+def as_numbers(name: str, given: object) -> Numbers:
+    """`given` as an array of real numbers, without a copy where it already is one."""
+    try:
+        array = np.asarray(given)
+        if array.dtype.kind == "O":
+            array = array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(
+            f"{name} cannot be read as an array of numbers ({error}). Give rows of equal "
+            "length, encode text as numbers, and drop or fill missing values."
+        ) from None
+    _require_real_type(name, array)
+    if hasattr(given, "filled") and np.ma.is_masked(given):
+        raise InputError(f"{name} has masked entries. Drop or fill them first.")
+    return array
+
+
+def as_floats(name: str, given: object) -> Array:
+    return widened(as_numbers(name, given))
+
+
+def widened(values: Matrix) -> Matrix:
+    return values.astype(np.float64, copy=False)
+
+
+def as_matrix(X: Matrix) -> Matrix:
+    """The data, with its shape checked. Its entries are checked as they are used."""
+    sparse = is_sparse(X)
+    X = X if sparse else as_numbers("X", X)
+    if X.ndim != 2:
+        raise InputError(
+            f"X must have two dimensions, one point a row, but its shape is {X.shape}. "
+            "Use X.reshape(-1, 1) for a single input, or X.reshape(1, -1) for a single point."
+        )
+    if X.shape[0] == 0:
+        raise InputError("X has no rows. Give at least one point.")
+    if not sparse:
+        return X
+    _require_real_type("X", X)
+    return widened(X if X.format in ("csr", "csc") else X.tocsr())
+
+
+def require_one_per_row(name: str, values: Numbers, count: int) -> None:
+    if values.shape == (count,):
+        return
+    fix = f"Use {name}.ravel()." if values.size == count else "X must have one point a row."
+    raise InputError(
+        f"{name} has shape {values.shape}, but X has {count} rows, so it needs shape "
+        f"({count},). {fix}"
+    )
+
+
+def require_finite(name: str, values: Matrix, fix: str) -> None:
+    if is_sparse(values):
+        if not is_finite(values.data):
+            entries = values.tocoo()
+            first = np.argmin(np.isfinite(entries.data))
+            place = f"{name}[{entries.row[first]}, {entries.col[first]}]"
+            raise InputError(f"{place} is {_spelled(entries.data[first])}. {fix}")
+    elif not is_finite(values):
+        raise InputError(f"{first_entry(name, values, ~np.isfinite(values))}. {fix}")
+
+
+def is_finite(values: Numbers) -> bool:
+    """Two reductions tell, with no mask the size of the data: a NaN spreads to both."""
+    return bool(-np.inf < values.min(initial=0) and values.max(initial=0) < np.inf)
+
+
+def first_entry(name: str, values: Numbers, where: NDArray[np.bool_]) -> str:
+    """Point at the first entry that `where` marks: "y[3] is 0"."""
+    index = np.unravel_index(np.argmax(where), where.shape)
+    place = f"[{', '.join(map(str, index))}]" if index else ""
+    return f"{name}{place} is {_spelled(values[index])}"
+
+
+def spans(count: int, size: int) -> Iterator[slice]:
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def _spelled(number: float) -> str:
+    return "NaN" if np.isnan(number) else repr(float(number)).removesuffix(".0")
+
+
+def _require_real_type(name: str, values: Matrix) -> None:
+    if values.dtype.kind not in "biuf":
+        raise InputError(
+            f"{name} must hold real numbers, but its type is {values.dtype}. "
+            "Encode text and dates as numbers first."
+        )

@@ -1,0 +1,210 @@
+"""What every loss offers over data, whether a row has one score or one for each class."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from types import ModuleType
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from verify.core.arrays import (
+    ALL,
+    Array,
+    Matrix,
+    Numbers,
+    ScoreError,
+    as_floats,
+    as_numbers,
+    is_finite,
+    require_finite,
+    require_one_per_row,
+)
+from verify.core.design import Design
+from verify.core.facts import Facts
+from verify.core.parameters import Values, bind, facts_at, read_l2, require_values, values_on
+from verify.core.problem import Problem
+from verify.core.sample import Sample
+from verify.core.source import load_module, source_of
+
+
+class Costs(ABC):
+    """The cost of a linear model under a generated loss, and its derivatives.
+
+    `X` is P × N, one point a row, dense or sparse; `w` has N + 1 rows, the bias first. Each method
+    takes the options of `problem`.
+    """
+
+    def __init__(self, module: ModuleType, parameters: Values | None = None) -> None:
+        self.module = module
+        # The facts at the default parameters. Of those, the names and domains always hold.
+        self.declared = Facts.read(module.FACTS)
+        defaults = {name: entry.default for name, entry in self.declared.parameters.items()}
+        self.parameters: Values = parameters or defaults
+
+    @classmethod
+    def from_source(cls, source: str, parameters: Values | None = None) -> Self:
+        return cls(load_module(source), parameters)
+
+    @property
+    def name(self) -> str:
+        return self.declared.name
+
+    @property
+    def source(self) -> str:
+        return source_of(self.module)
+
+    @cached_property
+    def facts(self) -> Facts:
+        """The facts at these parameters. Away from the defaults they are derived afresh."""
+        return facts_at(self.declared, self.parameters)
+
+    def __call__(self, /, **parameters: ArrayLike) -> Self:
+        """The same loss with other parameters, each a number or one for each row."""
+        return self._with(bind(self.declared, parameters))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_source, (self.source, self.parameters)
+
+    def __repr__(self) -> str:
+        settings = "".join(
+            f", {name}={value if np.ndim(value) == 0 else '…'}"
+            for name, value in self.parameters.items()
+        )
+        return f"<{type(self).__name__} {self.name}{settings}>"
+
+    def problem(self, X: Matrix, y: ArrayLike, **options: Any) -> Problem:
+        """Check the data once, for an optimiser that will call many times.
+
+        sample_weight: how much each row counts. The mean divides by their sum.
+        bias: whether the weights begin with a bias. By default they do.
+        l2: adds l2/2 times the squared norm of every weight but the bias.
+        Any other option sets a parameter of the loss.
+        """
+        problem = self._pose(None, X, y, **options)
+        problem.sample.design.require_finite()
+        self.require_labels(problem.y, problem.shape)
+        return replace(problem, checked=True)
+
+    def cost(self, w: ArrayLike, X: Matrix, y: ArrayLike, **options: Any) -> float:
+        return self._pose(w, X, y, **options).cost(w)
+
+    def gradient(self, w: ArrayLike, X: Matrix, y: ArrayLike, **options: Any) -> Array:
+        return self._pose(w, X, y, **options).gradient(w)
+
+    def cost_and_gradient(
+        self, w: ArrayLike, X: Matrix, y: ArrayLike, **options: Any
+    ) -> tuple[float, Array]:
+        return self._pose(w, X, y, **options).cost_and_gradient(w)
+
+    def hessian(self, w: ArrayLike, X: Matrix, y: ArrayLike, **options: Any) -> Array:
+        """A square matrix, whose rows follow `w.ravel()`."""
+        return self._pose(w, X, y, **options).hessian(w)
+
+    def hessian_product(
+        self, w: ArrayLike, X: Matrix, y: ArrayLike, v: ArrayLike, **options: Any
+    ) -> Array:
+        """The Hessian at w, times v, without forming it."""
+        return self._pose(w, X, y, **options).hessian_product(w, v)
+
+    def lipschitz(
+        self,
+        X: Matrix,
+        *,
+        sample_weight: ArrayLike | None = None,
+        bias: bool = True,
+        l2: float = 0.0,
+        **parameters: ArrayLike,
+    ) -> float:
+        """An upper bound on the gradient's Lipschitz constant; infinite if none is proved."""
+        sample = Sample.read(Design.read(X, bias), sample_weight)
+        bound = self(**parameters)
+        for name, value in bound.parameters.items():
+            if np.ndim(value):
+                require_one_per_row(name, value, sample.design.height)
+        return sample.lipschitz(bound.facts.curvature) + read_l2(l2)
+
+    def scores(self, w: ArrayLike, X: Matrix, *, bias: bool = True) -> Array:
+        design, w = Design.read(X, bias), as_floats("w", w)
+        require_finite("w", w, "Weights must be finite.")
+        w = w.reshape(self._shape_of(w, design))
+        return self.scores_on(design, w)
+
+    # What a Problem asks of its loss. Arguments have been checked, and `rows` says which rows of
+    # the data they are, for parameters that vary by row.
+
+    @abstractmethod
+    def evaluate(self, name: str, z: Array, *others: Array, rows: slice = ALL) -> Any:
+        """Call one of the module's functions."""
+
+    @abstractmethod
+    def bend(self, z: Array, y: Array, v: Array, rows: slice = ALL) -> Array:
+        """ℓ″ times v, row by row."""
+
+    @abstractmethod
+    def encode(self, y: Numbers, shape: tuple[int, ...]) -> Array:
+        """Labels as the module takes them, for weights of this shape."""
+
+    @abstractmethod
+    def require_labels(self, y: Numbers, shape: tuple[int, ...]) -> None: ...
+
+    def require_scores(self, z: Array, design: Design) -> None:
+        """A NaN or an infinity in X shows in the scores, which saves a pass over X."""
+        if self.declared.scores.contains_all(z):
+            return
+        design.require_finite()
+        if not is_finite(z):
+            raise ScoreError("A score overflows. Scale X down, or use smaller weights.")
+        outside = z[~self.declared.scores.contains(z)]
+        raise ScoreError(
+            f"These weights give a score of {outside[0]:g}, but {self.name} is defined for "
+            f"scores in {self.declared.scores}. Choose weights that keep every score inside."
+        )
+
+    @np.errstate(all="ignore")
+    def scores_on(self, design: Design, w: Array) -> Array:
+        z = np.concatenate([block.times(w) for _, block in design.blocks()])
+        self.require_scores(z, design)
+        return z
+
+    def on_rows(self, rows: Any) -> Self:
+        varies = any(np.ndim(value) for value in self.parameters.values())
+        return self._with(values_on(self.parameters, rows)) if varies else self
+
+    @abstractmethod
+    def _shape_of(self, w: Array, design: Design) -> tuple[int, ...]:
+        """The shape that the weights stand for, if they fit the data."""
+
+    @abstractmethod
+    def _shape_for(self, y: Numbers, design: Design) -> tuple[int, ...]:
+        """The shape of the weights that these labels call for."""
+
+    def _require_label_shape(self, y: Numbers, count: int, shape: tuple[int, ...]) -> None:
+        require_one_per_row("y", y, count)
+
+    def _with(self, values: Mapping[str, Any]) -> Self:
+        return type(self)(self.module, {**self.parameters, **values}) if values else self
+
+    def _pose(
+        self,
+        w: ArrayLike | None,
+        X: Matrix,
+        y: ArrayLike,
+        /,
+        *,
+        sample_weight: ArrayLike | None = None,
+        bias: bool = True,
+        l2: float = 0.0,
+        **parameters: ArrayLike,
+    ) -> Problem:
+        """Check shapes and options. The entries of X and y are checked as they are used."""
+        design, y, bound = Design.read(X, bias), as_numbers("y", y), self(**parameters)
+        if w is None:
+            shape = self._shape_for(y, design)
+        else:
+            shape = self._shape_of(as_floats("w", w), design)
+        self._require_label_shape(y, design.height, shape)
+        require_values(bound.parameters, design.height)
+        return Problem(bound, Sample.read(design, sample_weight), y, read_l2(l2), shape)

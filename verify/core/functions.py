@@ -1,0 +1,152 @@
+"""A loss of one score and one label."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from verify.core.arrays import ALL, Array, Matrix, Numbers, ScoreError, as_floats, spans, widened
+from verify.core.costs import Costs
+from verify.core.design import BLOCK_ROWS, Design
+from verify.core.facts import Domain
+from verify.core.parameters import require_values, values_on
+from verify.errors import InputError
+
+SIGNS = Domain(-1.0, 1.0, True, True, (-1.0, 1.0))
+BITS = Domain(0.0, 1.0, True, True, (0.0, 1.0))
+UNIT = Domain(0.0, 1.0, True, True)
+
+
+class Functions(Costs):
+    """ℓ, ℓ′ and ℓ″ of a loss, and the costs built on them.
+
+    The pointwise functions broadcast the score z, the label y and any parameters together.
+    """
+
+    def value(self, z: ArrayLike, y: ArrayLike, **parameters: ArrayLike) -> Array:
+        return self(**parameters)._broadcast("value", z, y)
+
+    def derivative(self, z: ArrayLike, y: ArrayLike, **parameters: ArrayLike) -> Array:
+        return self(**parameters)._broadcast("derivative", z, y)
+
+    def second_derivative(self, z: ArrayLike, y: ArrayLike, **parameters: ArrayLike) -> Array:
+        return self(**parameters)._broadcast("second_derivative", z, y)
+
+    def response(self, z: ArrayLike, **parameters: ArrayLike) -> Array:
+        """What a score means: the positive class's probability, or the label it suits best."""
+        if not self.has_response:
+            raise InputError(f"No meaning is known for the scores of {self.name}. Use the scores.")
+        return self(**parameters)._broadcast("response", z)
+
+    @property
+    def has_response(self) -> bool:
+        return hasattr(self.module, "response")
+
+    @property
+    def classes(self) -> tuple[float, float] | None:
+        """The negative and the positive label, if this is a loss for two classes."""
+        labels = self.declared.labels
+        return (labels.low, labels.high) if labels in (SIGNS, BITS, UNIT) else None
+
+    def predict(
+        self, w: ArrayLike, X: Matrix, *, bias: bool = True, **parameters: ArrayLike
+    ) -> Array:
+        """The class of each row; for other losses its response, or failing that its score."""
+        bound, z = self(**parameters), self.scores(w, X, bias=bias)
+        if self.classes is not None:
+            negative, positive = self.classes
+            return np.where(z >= bound._threshold(negative, positive), positive, negative)
+        if not self.has_response:
+            return z
+        require_values(bound.parameters, len(z))
+        return bound.response(z)
+
+    def evaluate(self, name: str, z: Array, *others: Array, rows: slice = ALL) -> Any:
+        """Long arrays go through in pieces, so that the temporaries stay in cache."""
+        function, values = getattr(self.module, name), values_on(self.parameters, rows)
+        pair = name == "value_and_derivative"
+        results = np.empty((1 + pair, len(z)))
+        for part in spans(len(z), BLOCK_ROWS):
+            found = function(z[part], *(each[part] for each in others), **values_on(values, part))
+            for result, piece in zip(results, found if pair else [found], strict=True):
+                result[part] = piece
+        return results if pair else results[0]
+
+    def bend(self, z: Array, y: Array, v: Array, rows: slice = ALL) -> Array:
+        return self.evaluate("second_derivative", z, y, rows=rows) * v
+
+    def encode(self, y: Numbers, shape: tuple[int, ...]) -> Array:
+        return widened(y)
+
+    def require_labels(self, y: Numbers, shape: tuple[int, ...] = ()) -> None:
+        labels = self.declared.labels
+        if labels.contains_all(y):
+            return
+        if not np.isfinite(y).all():
+            fix = "Labels must be finite: drop the rows that have none."
+        elif labels == SIGNS and BITS.contains_all(y):
+            fix = "For labels 0 and 1, pass 2*y - 1, or use a loss such as cross_entropy."
+        elif labels in (BITS, UNIT) and SIGNS.contains_all(y):
+            fix = "For labels -1 and 1, pass (y + 1)/2, or use a loss such as softmax."
+        elif labels.points is not None:
+            fix = "Recode the two classes; for more than two, use multinomial."
+        else:
+            fix = "Drop such rows, or choose a loss that takes them."
+        raise InputError(labels.complaint("y", y, f"Those are the labels of {self.name}. {fix}"))
+
+    def _shape_of(self, w: Array, design: Design) -> tuple[int, ...]:
+        if w.ndim != 1:
+            raise InputError(
+                f"w has shape {w.shape}, but needs shape ({design.width},). "
+                "Use w.ravel(); for a column of weights for each class, use multinomial."
+            )
+        design.require_fit("w", w)
+        return w.shape
+
+    def _shape_for(self, y: Numbers, design: Design) -> tuple[int, ...]:
+        return (design.width,)
+
+    def _broadcast(self, name: str, z: ArrayLike, *y: ArrayLike) -> Array:
+        require_values(self.parameters)
+        arrays = {"z": self._read_scores(z)}
+        if y:
+            arrays["y"] = as_floats("y", *y)
+            self.require_labels(arrays["y"])
+        varying = {key: value for key, value in self.parameters.items() if np.ndim(value)}
+        shape = _common_shape(arrays | varying)
+        flat = self._with({key: _flattened(value, shape) for key, value in varying.items()})
+        result = flat.evaluate(name, *(_flattened(each, shape) for each in arrays.values()))
+        return result.reshape(shape)[()]
+
+    def _read_scores(self, given: ArrayLike) -> Array:
+        """An infinite score is welcome: it asks for the limit."""
+        z, domain = as_floats("z", given), self.declared.scores
+        domain = replace(
+            domain, low_closed=domain.low == -np.inf, high_closed=domain.high == np.inf
+        )
+        if not domain.contains_all(z):
+            raise ScoreError(domain.complaint("z", z, f"{self.name} is defined only there."))
+        return z
+
+    def _threshold(self, negative: float, positive: float) -> float:
+        """Zero, unless the score estimates the label itself, as in (z − y)²: then halfway."""
+        middle, scores = (negative + positive) / 2, self.declared.scores
+        if middle == 0 or not scores.low < 0 < positive < scores.high:
+            return 0.0 if scores.low < 0 < scores.high else middle
+        if any(value is None for value in self.parameters.values()):
+            return 0.0
+        best = np.all(self.value(negative, negative) == 0) & np.all(self.value(1, positive) == 0)
+        return middle if best and np.all(self.value(middle, positive) > 0) else 0.0
+
+
+def _common_shape(arrays: dict[str, Array]) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(*(array.shape for array in arrays.values()))
+    except ValueError:
+        shapes = " and ".join(f"{name} has shape {array.shape}" for name, array in arrays.items())
+        raise InputError(f"{shapes}, which do not match. Give one for each score.") from None
+
+
+def _flattened(array: Array, shape: tuple[int, ...]) -> Array:
+    return (array if array.shape == shape else np.broadcast_to(array, shape)).reshape(-1)
