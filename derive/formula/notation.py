@@ -1,16 +1,18 @@
-"""Expressions as people read them: LaTeX, and plain text that parses back."""
+"""Expressions as people read them: LaTeX, Unicode, and plain text that parses back."""
 
+import re
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
-from sympy import Expr, Float, Piecewise, Rational, S
-from sympy.printing.latex import LatexPrinter
+import sympy
+from sympy import Basic, Expr, Float, Piecewise, Rational, S, Sum
 from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
-from derive.formula import language
-from derive.formula.language import CONDITIONS, FUNCTIONS, ROWS, branch, less, where
-
-_NAMES = {row.head: name for name, row in FUNCTIONS.items()}
+from derive.formula.language import CONDITIONS, ROWS, branch
+from derive.formula.lettering import lettered, respelled, subscript, superscript
+from derive.formula.typesetting import NAMES, Typesetter, as_where, decimal
 
 
 def plain(expression: Expr) -> str:
@@ -19,30 +21,18 @@ def plain(expression: Expr) -> str:
 
 
 def latex(expression: Expr) -> str:
-    return _Latex().doprint(expression)
+    """One line of LaTeX that needs only amsmath and amssymb, and that GitHub renders."""
+    return LATEX(expression)
 
 
-def _decimal(number: Rational) -> str | None:
-    """1.345 for 269/200. Small fractions, and those with no finite decimal, stay as they are."""
-    if number.q <= 16 or 10**20 % number.q:
-        return None
-    whole, part = divmod(abs(number.p) * 10**20 // number.q, 10**20)
-    return f"{'-' * (number.p < 0)}{whole}.{part:020}".rstrip("0")
-
-
-def _as_where(expression: branch) -> Expr:
-    switch, negative, zero, positive = expression.args
-    if zero == negative:
-        return where(less(0, switch), positive, negative)
-    if negative == positive:
-        return where(language.equals(switch, 0), zero, positive)
-    rest = positive if zero == positive else where(less(0, switch), positive, zero)
-    return where(less(switch, 0), negative, rest)
+def unicode(expression: Expr) -> str:
+    """One line for a terminal: σ(yz)(1 − σ(yz))."""
+    return UNICODE(expression)
 
 
 class _Plain(StrPrinter):
     def _print_Function(self, call: Expr) -> str:
-        name = _NAMES.get(call.func, call.func.__name__)
+        name = NAMES.get(call.func, call.func.__name__)
         if call.func in CONDITIONS:
             return f"({self._condition(call)})"
         first = self._condition(call.args[0]) if call.args else ""
@@ -51,16 +41,16 @@ class _Plain(StrPrinter):
     def _condition(self, test: Expr) -> str:
         if test.func not in CONDITIONS:
             return self._print(test)
-        return f" {_NAMES[test.func]} ".join(map(self._print, test.args))
+        return f" {NAMES[test.func]} ".join(map(self._print, test.args))
 
     def _print_branch(self, expression: branch) -> str:
-        return self._print(_as_where(expression))
+        return self._print(as_where(expression))
 
     def _print_Pow(self, power: Expr, rational: bool = False) -> str:
         return super()._print_Pow(power, rational).replace("**", "^")
 
     def _print_Rational(self, number: Rational) -> str:
-        return _decimal(number) or super()._print_Rational(number)
+        return decimal(number) or super()._print_Rational(number)
 
     def _print_Exp1(self, _: Expr) -> str:
         return "exp(1)"
@@ -93,43 +83,107 @@ class _Plain(StrPrinter):
         return f"({self._print(branch(step.args[0], 0, step.args[1], 1))})"
 
 
-class _Latex(LatexPrinter):
-    def _print_Function(self, call: Expr, exp: str | None = None) -> str:
-        if call.func not in ROWS:
-            return super()._print_Function(call, exp)
-        if call.func in CONDITIONS:
-            text = rf"\left[{self._condition(call)}\right]"
-        elif call.func is language.absolute:
-            text = rf"\left|{self._print(call.args[0])}\right|"
-        elif call.func is where:
-            text = self._cases(call)
-            text = rf"\left({text}\right)" if exp else text
-        else:
-            arguments = ", ".join(map(self._print, call.args))
-            text = rf"{ROWS[call.func].latex}\left({arguments}\right)"
-        return f"{text}^{{{exp}}}" if exp else text
+class _Latex(Typesetter):
+    def name(self, letters: str) -> str:
+        return respelled(letters)
 
-    _print_erfc = _print_log = _print_Function
+    def words(self, text: str) -> str:
+        return rf"\text{{{text}}}"
 
-    def _print_branch(self, expression: branch, exp: str | None = None) -> str:
-        return self._print_Function(_as_where(expression), exp)
+    def head(self, function: type) -> str:
+        return ROWS[function].latex.replace("operatorname", "mathrm")  # which GitHub refuses
 
-    def _print_Rational(self, number: Rational) -> str:
-        return _decimal(number) or super()._print_Rational(number)
+    def brackets(self, inside: str, pair: str = "()") -> str:
+        if any(tall in inside for tall in (r"\frac", r"\sum", r"\begin", r"\left", "^")):
+            return rf"\left{pair[0]}{inside}\right{pair[1]}"
+        return rf"\lvert {inside}\rvert " if pair == "||" else pair[0] + inside + pair[1]
 
-    def _condition(self, test: Expr) -> str:
-        if test.func not in CONDITIONS:
-            return rf"{self._print(test)} \ne 0"
-        sides = self._condition if test.func in (language.both, language.either) else self._print
-        return f" {ROWS[test.func].latex} ".join(
-            f"({sides(side)})" if side.func is language.either else sides(side)
-            for side in test.args
-        )
+    def product(self, factors: Sequence[str]) -> str:
+        text = factors[0]
+        for before, factor in pairwise(factors):
+            words = before.startswith(r"\mathrm") or factor.startswith(r"\mathrm")
+            text += (r" \cdot " if factor[0].isdigit() else r" \, " if words else " ") + factor
+        return text
 
-    def _cases(self, rest: Expr) -> str:
-        rows = []
-        while rest.func is where:
-            test, value, rest = rest.args
-            rows.append(rf"{self._print(value)} & \text{{if }} {self._condition(test)}")
-        rows.append(rf"{self._print(rest)} & \text{{otherwise}}")
-        return r"\begin{cases} " + r" \\ ".join(rows) + r" \end{cases}"
+    def fraction(self, above: Sequence[Expr], below: Sequence[Expr]) -> str:
+        return rf"\frac{{{self.storey(above, bare=True)}}}{{{self.storey(below, bare=True)}}}"
+
+    def coefficient(self, fraction: str) -> str:
+        return fraction
+
+    def power(self, base: str, exponent: str) -> str:
+        exponent = re.sub(r"\\frac\{([\w ]+)\}\{(\w+)\}$", r"\1/\2", exponent)
+        return f"{{{base}}}^{{{exponent}}}" if base.endswith("'") else f"{base}^{{{exponent}}}"
+
+    def root(self, inside: str) -> str:
+        return rf"\sqrt{{{inside}}}"
+
+    def sum(self, index: str, first: str, last: str, term: str) -> str:
+        return rf"\sum_{{{index}={first}}}^{{{last}}} {term}"
+
+    def cases(self, rows: Sequence[tuple[str, str]], otherwise: str) -> str:
+        lines = [rf"{value} & \text{{if }} {test}" for value, test in rows]
+        lines.append(rf"{otherwise} & \text{{otherwise}}")
+        return r"\begin{cases} " + r" \\ ".join(lines) + r" \end{cases}"
+
+    def foreign(self, part: Basic) -> str:
+        return sympy.latex(part)
+
+
+class _Unicode(Typesetter):
+    def name(self, letters: str) -> str:
+        return letters
+
+    def words(self, text: str) -> str:
+        return text
+
+    def head(self, function: type) -> str:
+        return lettered(NAMES[function].replace("sigmoid", "sigma"))
+
+    def brackets(self, inside: str, pair: str = "()") -> str:
+        return pair[0] + inside + pair[1]
+
+    def product(self, factors: Sequence[str]) -> str:
+        text = factors[0]
+        for before, factor in pairwise(factors):
+            close = (_is_letter(before) or before.isdigit()) and _is_letter(factor)
+            close |= factor[0] == "(" and (before[-1] == ")" or before.isdigit())
+            text += ("·" if factor[0].isdigit() else "" if close else " ") + factor
+        return text
+
+    def fraction(self, above: Sequence[Expr], below: Sequence[Expr]) -> str:
+        top, bottom = self.storey(above, bare=False), self.storey(below, bare=False)
+        if len(below) > 1 or isinstance(below[0], Sum):
+            bottom = self.brackets(bottom)
+        return f"{top}/{bottom}"
+
+    def coefficient(self, fraction: str) -> str:
+        return self.brackets(fraction)
+
+    def power(self, base: str, exponent: str) -> str:
+        return base + superscript(exponent) if exponent.isdigit() else f"{base}^{_tight(exponent)}"
+
+    def root(self, inside: str) -> str:
+        return f"√{_tight(inside)}"
+
+    def sum(self, index: str, first: str, last: str, term: str) -> str:
+        return f"Σ{subscript(index)} {term}"
+
+    def cases(self, rows: Sequence[tuple[str, str]], otherwise: str) -> str:
+        return "{" + "".join(f"{value} if {test}; " for value, test in rows) + f"else {otherwise}}}"
+
+    def foreign(self, part: Basic) -> str:
+        return plain(part)
+
+
+def _is_letter(text: str) -> bool:
+    """Whether `text` is one letter, perhaps with small ones above or below."""
+    return bool(re.fullmatch(r"[^\W\d][₀-₉ᵢⱼₖ-ₜ⁰¹²³⁴-⁹]*", text))
+
+
+def _tight(text: str) -> str:
+    return text if text.isdigit() or re.fullmatch(r"\w[₀-₉ᵢⱼₖ-ₜ]*", text) else f"({text})"
+
+
+LATEX: Typesetter = _Latex()
+UNICODE: Typesetter = _Unicode()
