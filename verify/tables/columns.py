@@ -128,7 +128,8 @@ def read_categories(table: Table, name: str) -> Column:
             )
     notes = [f"In {name!r}, the spellings {listing(group)} are read as one." for group in merged]
     levels = tuple(group[0] for group in spellings)
-    return Column(name, texts.map(codes).to_numpy(dtype=float), levels, tuple(notes))
+    values = texts.astype("category").map(codes).to_numpy(dtype=float)  # One look-up per text.
+    return Column(name, values, levels, tuple(notes))
 
 
 def level_key(text: str) -> str:

@@ -115,6 +115,12 @@ def _survey(content: bytes, separator: str) -> tuple[NDArray[np.int64], NDArray[
 
     pandas reports neither, and fills a short row without saying so.
     """
+    if b'"' not in content and separator != " ":  # Each line is a record: counting is quicker.
+        mark = separator.encode()
+        blank = mark + b" \t\n"
+        counts = (line.count(mark) + 1 if line.strip(blank) else 0 for line in io.BytesIO(content))
+        widths = np.fromiter(counts, dtype=np.int64)
+        return np.arange(1, len(widths) + 1), widths
     text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8")
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
     shapes = ((reader.line_num, len(r) if any(map(str.strip, r)) else 0) for r in reader)
