@@ -1,0 +1,96 @@
+"""The linear algebra that the optimisers share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from verify.core import Array, Design
+from verify.core.arrays import is_sparse
+
+Operator: TypeAlias = Callable[[Array], Array]
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+def inverse_of(matrix: Array, worst_condition: float) -> Operator | None:
+    """Solve with a positive definite matrix; None if it is not, or is too nearly singular.
+
+    The condition is that of the matrix scaled to a unit diagonal, so units do not matter.
+    """
+    from scipy.linalg import lapack
+
+    scales = matrix.diagonal() ** -0.5
+    scaled = matrix * scales * scales[:, None]
+    norm = np.abs(scaled).sum(axis=0).max()
+    if not np.isfinite(norm):
+        return None
+    factor, failed = lapack.dpotrf(scaled.T, overwrite_a=True, clean=False)
+    if failed or lapack.dpocon(factor, norm)[0] * worst_condition < 1:
+        return None
+    return lambda v: scales * lapack.dpotrs(factor, scales * v)[0]
+
+
+def conjugate_gradients(
+    times: Operator, target: Array, guess: Operator, tolerance: float, most_steps: int
+) -> tuple[Array, bool]:
+    """Solve times(x) = target, given a rough inverse, and say whether the tolerance was met.
+
+    It stops short where the matrix does not curve upwards. Even then x·target > 0.
+    """
+    x, residual = np.zeros_like(target), target
+    direction = guess(residual)
+    first = size = residual @ direction
+    for _ in range(most_steps):
+        if size <= tolerance**2 * first:
+            return x, True
+        image = times(direction)
+        curvature = direction @ image
+        if not 0 < curvature < np.inf:
+            break
+        x = x + size / curvature * direction
+        residual = residual - size / curvature * image
+        improved = guess(residual)
+        size, previous = residual @ improved, size
+        direction = improved + size / previous * direction
+    return (x if x.any() else direction), False
+
+
+def gram_of(design: Design, d: Array) -> Array:
+    """X̊ᵀ diag(d) X̊, a block of rows at a time."""
+    gram = np.zeros((design.width, design.width))
+    for rows, block in design.blocks():
+        gram += block.gram(d[rows])
+    return gram
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """The mean and the mean square of each column of X̊."""
+
+    means: Array
+    squares: Array
+
+    @classmethod
+    def of(cls, design: Design) -> "Moments":
+        sums, squares = np.zeros((2, design.width))
+        for _, block in design.blocks():
+            X, ones = block.X, np.ones(block.height)
+            sums += block.transposed_times(ones)
+            squares += Design(X.power(2) if is_sparse(X) else X * X, design.bias).transposed_times(
+                ones
+            )
+        return cls(sums / design.height, squares / design.height)
+
+    @property
+    def variances(self) -> Array:
+        return self.squares - self.means**2
+
+
+def spread_rows(total: int, count: int) -> Array | slice:
+    """About `count` rows from all over the data: the same each time, and in step with no period."""
+    if 2 * count > total:
+        return slice(None)
+    stride, places = total // count, np.arange(count)
+    return places * total // count + (places**2 * np.sqrt(2) % 1 * stride).astype(np.intp)

@@ -1,0 +1,128 @@
+"""Find the minimum of a cost, or the reason that it has none."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from verify.core import Array, Problem
+from verify.core.arrays import is_sparse
+from verify.errors import InputError
+from verify.training.barrier import follow_barrier
+from verify.training.coordinates import Coordinates
+from verify.training.interior_point import interior_point
+from verify.training.newton import COST_TOLERANCE, End, newton
+from verify.training.objective import Objective, Point, finite_ends
+from verify.training.pieces import straight_pieces
+from verify.training.run import Trace
+from verify.training.secants import is_large, quasi_newton
+from verify.training.separation import Separation, find_separation
+from verify.training.starts import informed_start, origin
+from verify.training.tails import Tails
+
+MOST_STEPS = 1000
+MOST_WEIGHTS_WITH_KINKS = 4000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    end: End
+    separation: Separation | None = None
+
+
+def minimise(
+    coordinates: Coordinates, start: Array | None, trace: Trace, steps: int | None = None
+) -> Outcome:
+    """Run from `start`. With a number of `steps`, each is one of Newton's own."""
+    objective = Objective(coordinates.problem, coordinates.moments)
+    limit = MOST_STEPS if steps is None else steps
+    point = first_point(objective, start)
+    trace.record(point.w, point.cost)
+    if objective.problem.facts.kinks:
+        return Outcome(interior_point(objective, _lines(objective), trace, limit))
+    if steps is None and is_large(objective):
+        point, is_sure = quasi_newton(objective, point, trace, limit)
+        if is_sure:
+            return Outcome(End.MINIMUM)
+    # A cost that falls towards 0 for ever is never small beside itself.
+    negligible = COST_TOLERANCE * min(abs(trace.costs[0]), 1)
+    point, end = newton(objective, point, trace, limit, negligible)
+    if end in (End.MINIMUM, End.BOTTOMLESS) or (end is End.LIMIT and steps is not None):
+        return Outcome(end)
+    return _investigate(coordinates, objective, point, end, trace, limit)
+
+
+def first_point(objective: Objective, start: Array | None) -> Point:
+    if start is None:
+        point = objective.at(_warm_start(objective))
+        if point.cost < np.inf:
+            return point
+        start = origin(objective.problem)
+    return require_finite_start(objective.problem, objective.at(start))
+
+
+def require_finite_start(problem: Problem, point: Point) -> Point:
+    if point.cost == np.inf:
+        problem.scores(point.w)  # This names a score outside the loss's interval.
+        raise InputError(
+            "The cost or its gradient overflows at the starting weights. Give a start nearer the "
+            "minimum, or scale the labels down."
+        )
+    return point
+
+
+def _warm_start(objective: Objective) -> Array:
+    """On many rows, the minimum for a few of them: it is nearly as good, and nearly free."""
+    count = len(objective.problem.y) // 16
+    is_worthwhile = count >= max(1000, 20 * objective.size) and not is_sparse(objective.problem.X)
+    if not is_worthwhile or objective.problem.facts.kinks:
+        return informed_start(objective)
+    sample = objective.sampled(count)
+    start = sample.at(_warm_start(sample))
+    point, _ = quasi_newton(sample, start, Trace(), limit=15, tolerance=objective.size / count / 10)
+    return point.w
+
+
+def _lines(objective: Objective) -> tuple[Array, Array]:
+    problem = objective.problem
+    facts, lines = problem.facts, None
+    if objective.size > MOST_WEIGHTS_WITH_KINKS:
+        reason = f"has kinks, which can be solved for {MOST_WEIGHTS_WITH_KINKS:,} weights at most"
+    elif facts.jumps:
+        reason = "jumps, so its slope does not lead to its minimum"
+    elif not objective.is_convex:
+        reason = "has kinks and is not known to be convex"
+    elif finite_ends(problem).size or (lines := straight_pieces(problem)) is None:
+        reason = "has kinks, and is not just a few straight pieces over all scores"
+    else:
+        return lines
+    alternatives = {
+        (True, True): "squared_hinge, smooth_hinge or softmax",
+        (True, False): "softmax, or the bounded savage or tanh_least_squares",
+        (False, True): "huber, log_cosh or smooth_pinball",
+        (False, False): "huber, or the bounded tukey or welsch",
+    }[facts.labels.points is not None, objective.is_convex]
+    raise InputError(
+        f"{facts.name} cannot be trained: it {reason}. Use a smooth loss: {alternatives}."
+    )
+
+
+def _investigate(
+    coordinates: Coordinates, objective: Objective, point: Point, end: End, trace: Trace, limit: int
+) -> Outcome:
+    """Newton's method has not found a firm minimum. Find out why."""
+    if finite_ends(objective.problem).size:
+        if follow_barrier(objective, origin(objective.problem), trace, limit):
+            return Outcome(End.EDGE)
+        point, end = newton(objective, objective.at(trace.path[-1]), trace, limit)
+        if end is End.MINIMUM:
+            return Outcome(end)
+    aligned, z = coordinates.aligned, objective.problem.scores(point.w)
+    tails = Tails.of(aligned)
+    scale = max(abs(point.cost), min(abs(trace.costs[0]), 1))
+    faded = 1e-8 * scale if end is End.LEVEL else np.inf
+    if found := find_separation(aligned, tails, z, point.w, faded):
+        columns = tuple(coordinates.columns[list(found.columns)].tolist())
+        return Outcome(End.SEPARATED, replace(found, columns=columns))
+    if end is End.LEVEL and not objective.is_convex and tails.gains.any() and not aligned.l2:
+        return Outcome(End.RUNAWAY)
+    return Outcome(newton(objective, point, trace, limit)[1] if end is End.LEVEL else end)

@@ -1,0 +1,135 @@
+"""A problem as the optimisers see it: a function of one flat vector, infinite where undefined."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from math import prod
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from verify.core import Array, Problem, ScoreError
+from verify.training.algebra import Moments, Operator, gram_of, spread_rows
+
+
+class Point(NamedTuple):
+    w: Array
+    cost: float
+    gradient: Array
+
+
+def evaluate(problem: Problem, w: Array) -> Point:
+    """The cost is infinite wherever it, or its gradient, cannot be had."""
+    try:
+        if np.isfinite(w).all():
+            cost, gradient = problem.cost_and_gradient(w)
+            if np.isfinite(cost) and np.isfinite(gradient).all():
+                return Point(w, cost, gradient)
+    except ScoreError:
+        pass
+    return Point(w, np.inf, np.full_like(w, np.nan))
+
+
+def normalised(problem: Problem, w: Array) -> Array:
+    """Take from multiclass weights the shift that changes neither probabilities nor penalty."""
+    if len(problem.shape) == 1:
+        return w
+    matrix, rows = w.reshape(problem.shape).copy(), _unpenalised(problem)
+    matrix[rows] -= matrix[rows].mean(axis=1, keepdims=True)
+    return matrix.ravel()
+
+
+def penalties(problem: Problem) -> Array:
+    """The ridge on each row of the weights."""
+    return problem.l2 * (np.arange(problem.shape[0]) >= problem.bias)
+
+
+def finite_ends(problem: Problem) -> Array:
+    """The ends of the interval of scores, where it has any."""
+    scores = problem.functions.declared.scores
+    return np.array([end for end in (scores.low, scores.high) if abs(end) < np.inf])
+
+
+def _unpenalised(problem: Problem) -> slice:
+    return slice(int(problem.bias) if problem.l2 else None)
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    problem: Problem
+    moments: Moments
+
+    @property
+    def size(self) -> int:
+        return prod(self.problem.shape)
+
+    @property
+    def outputs(self) -> int:
+        """The number of scores a row has."""
+        return prod(self.problem.shape[1:])
+
+    @property
+    def is_convex(self) -> bool:
+        return self.problem.facts.convexity == "proved"
+
+    def at(self, w: Array) -> Point:
+        return evaluate(self.problem, w)
+
+    def hessian(self, w: Array) -> Array:
+        """With curvature added along a multiclass cost's flat direction, where no step goes."""
+        hessian, classes = self.problem.hessian(w), self.outputs
+        if classes > 1:
+            blocks = hessian.reshape(self.problem.shape * 2)
+            for row in range(self.problem.shape[0])[_unpenalised(self.problem)]:
+                blocks[row, :, row] += blocks[row, :, row].trace() / classes**2
+        return hessian
+
+    def hessian_operator(self, w: Array) -> Operator:
+        return partial(self.problem.hessian_product, w)
+
+    def length(self, w: Array) -> float:
+        """The most that any one weight adds to a typical score."""
+        return float((abs(w) * self._reach).max())
+
+    def sampled(self, count: int) -> Self:
+        rows = spread_rows(len(self.problem.y), count)
+        return self if isinstance(rows, slice) else replace(self, problem=self.problem.subset(rows))
+
+    @cached_property
+    def metric(self) -> Array:
+        """The matrix that gives a step's mean square change of scores, kept positive definite."""
+        sample = self.problem.sample
+        gram = gram_of(sample.design, sample.shares())
+        gram += np.diag(1e-12 * self.moments.squares + 1e-200)
+        return np.kron(gram, np.eye(self.outputs))
+
+    def diagonal_inverse(self, curvature: float) -> Operator:
+        """The inverse Hessian if every row had this curvature, and no two inputs correlated."""
+        bias = self.problem.bias
+        means = self.moments.means * bias * (np.arange(self.problem.shape[0]) > 0)
+        diagonal = curvature * (self.moments.squares - means**2) + penalties(self.problem)
+        inverse = np.where(diagonal > 0, 1 / diagonal, 0)[:, None]
+
+        def solve(v: Array) -> Array:
+            matrix = v.reshape(len(inverse), -1)
+            matrix = inverse * (matrix - means[:, None] * matrix[0])
+            matrix[0] -= means @ matrix
+            return matrix.ravel()
+
+        return solve
+
+    def typical_curvature(self, w: Array) -> float:
+        """The mean of |ℓ″| on some of the rows, or failing that 1."""
+        problem = self.sampled(256).problem
+        z = problem.scores(w)
+        probe = (
+            np.ones_like(z)
+            if z.ndim == 1
+            else np.eye(self.outputs)[np.arange(len(z)) % self.outputs]
+        )
+        bent = problem.functions.bend(z, problem.functions.encode(problem.y, problem.shape), probe)
+        curvature = float(abs(problem.sample.weighted(bent * probe)).sum())
+        return curvature if 0 < curvature < np.inf else 1.0
+
+    @cached_property
+    def _reach(self) -> Array:
+        return np.sqrt(self.moments.squares).repeat(self.outputs)

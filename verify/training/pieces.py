@@ -1,0 +1,52 @@
+"""Recover the straight pieces of a convex loss from its tangents."""
+
+import numpy as np
+
+from verify.core import Array, Problem
+from verify.training.algebra import EPSILON
+from verify.training.tails import FAR
+
+MOST_PIECES = 12
+
+
+def straight_pieces(problem: Problem) -> tuple[Array, Array] | None:
+    """Slopes and intercepts, a column for each row, of the lines whose maximum is its loss.
+
+    A convex function that meets its tangents wherever two of them cross is their maximum.
+    The result is None for a loss that curves.
+    """
+    y = problem.y.astype(float)
+
+    def tangent(z: Array) -> Array:
+        value, slope = problem.functions.evaluate("value_and_derivative", z, y)
+        return np.array([slope, value - slope * z])
+
+    def outermost(side: int) -> Array:
+        """Touch no farther out than need be, since that costs the intercept its digits."""
+        z, final = side * (1 + abs(y)), tangent(np.full_like(y, side * FAR))[0]
+        while (short := (tangent(z)[0] != final) & (abs(z) < FAR**0.1)).any():
+            z = np.where(short, 16 * z, z)
+        return np.where(tangent(z)[0] == final, tangent(z), np.nan)
+
+    lines = np.stack([outermost(-1), outermost(1)], axis=1)
+    while lines.shape[1] <= MOST_PIECES and np.isfinite(lines).all():
+        slopes, intercepts = lines
+        corners = np.nan_to_num(
+            -np.diff(intercepts, axis=0) / np.diff(slopes, axis=0), posinf=0, neginf=0
+        )
+        excess = np.array([_excess(problem, lines, corner) for corner in corners])
+        if excess.max() <= 0:
+            return slopes, intercepts
+        worst = np.take_along_axis(corners, excess.argmax(axis=0)[None], axis=0)[0]
+        lines = np.concatenate([lines, tangent(worst)[:, None]], axis=1)
+        lines = np.take_along_axis(lines, lines[:1].argsort(axis=1), axis=1)
+    return None
+
+
+def _excess(problem: Problem, lines: Array, z: Array) -> Array:
+    """How far the loss lies above all the lines, beyond rounding."""
+    (slopes, intercepts), y = lines, problem.y.astype(float)
+    rounding = 256 * EPSILON * (abs(slopes) * (1 + abs(z) + abs(y)) + abs(intercepts)).max(axis=0)
+    return (
+        problem.functions.evaluate("value", z, y) - (slopes * z + intercepts).max(axis=0) - rounding
+    )

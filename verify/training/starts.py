@@ -1,0 +1,90 @@
+"""Where to start, when the caller does not say."""
+
+import numpy as np
+
+from verify.core import Array, Problem
+from verify.errors import InputError
+from verify.training.algebra import conjugate_gradients
+from verify.training.objective import Objective, evaluate, finite_ends
+
+REWEIGHTINGS = 10
+
+
+def origin(problem: Problem) -> Array:
+    """Zero, or where the loss is not defined there, weights that put every score in its interval."""
+    w, scores = np.zeros(problem.shape), problem.functions.declared.scores
+    if scores.low < 0 < scores.high:
+        return w.ravel()
+    low, high = scores.low, scores.high
+    margin = min((high - low) / 2, max(1, min(abs(low), abs(high))))
+    if not problem.bias:
+        return _feasible(problem, margin)
+    w[0] = low + margin if low >= 0 else high - margin
+    return w
+
+
+def _feasible(problem: Problem, most: float) -> Array:
+    """The weights that keep the scores farthest inside their interval, by up to `most`."""
+    from scipy.optimize import linprog
+    from scipy.sparse import csr_array, hstack, vstack
+
+    scores, X = problem.functions.declared.scores, csr_array(problem.X, dtype=float)
+    sides = [(sign, end) for sign, end in ((-1, scores.low), (1, scores.high)) if np.isfinite(end)]
+    found = linprog(
+        np.append(np.zeros(X.shape[1]), -1),
+        vstack([hstack([sign * X, np.ones((X.shape[0], 1))]) for sign, _ in sides]),
+        np.repeat([sign * end for sign, end in sides], X.shape[0]),
+        bounds=[(None, None)] * X.shape[1] + [(None, most)],
+    )
+    if not found.success or found.x[-1] <= 0:
+        raise InputError(
+            f"Without a bias, no weights put every score in {scores}, where the loss is defined. "
+            "Use bias=True."
+        )
+    return found.x[:-1]
+
+
+def informed_start(objective: Objective) -> Array:
+    """The best of the origin and a few guesses from the labels.
+
+    Labels in the thousands are a long way from zero, and a bounded loss is flat out there.
+    """
+    problem, start = objective.problem, origin(objective.problem)
+    if objective.outputs > 1 or problem.functions.declared.labels.points is not None:
+        return start
+    sample = objective.sampled(2000 + 10 * objective.size)
+    y = sample.problem.y.astype(float)
+    guesses = [start]
+    if problem.bias:
+        guesses += [
+            level * np.eye(1, objective.size)[0] for level in (np.median(y), np.log(y.mean()))
+        ]
+    if not objective.is_convex:
+        guesses += [
+            _median_fit(sample, target) for target in (y, np.log(y)) if np.isfinite(target).all()
+        ]
+    # A guess is no use unless it is defined on every row, not just on the sample.
+    judge = problem if finite_ends(problem).size else sample.problem
+    return min(guesses, key=lambda w: evaluate(judge, w).cost)
+
+
+def _median_fit(objective: Objective, target: Array) -> Array:
+    """Roughly the least absolute deviations from `target`, by reweighted least squares."""
+    design, shares = objective.problem.sample.design, objective.problem.sample.shares()
+    w, trust = np.zeros(objective.size), shares
+    for _ in range(REWEIGHTINGS):
+        w = (
+            w
+            + conjugate_gradients(
+                lambda v, trust=trust: design.transposed_times(trust * design.times(v)),
+                design.transposed_times(trust * (target - design.times(w))),
+                objective.diagonal_inverse(1.0),
+                tolerance=1e-6,
+                most_steps=100,
+            )[0]
+        )
+        errors = abs(target - design.times(w))
+        if not (typical := np.median(errors)) > 0:
+            break
+        trust = shares / np.maximum(errors / typical, 0.1)
+    return w

@@ -1,0 +1,113 @@
+"""Put the end of a run into words."""
+
+from collections.abc import Sequence
+
+from verify.core import Problem
+from verify.training.coordinates import MOST_SEARCHED, is_searched
+from verify.training.minimum import Outcome
+from verify.training.newton import End
+from verify.training.redundancy import Redundancy
+from verify.training.run import Status
+from verify.training.separation import Separation
+
+MOST_LISTED = 8
+
+_ENDS: dict[End, tuple[Status, str]] = {
+    End.MINIMUM: ("converged", "Converged in {steps}."),
+    End.LEVEL: ("converged", "Converged in {steps}. Other weights nearby may do just as well."),
+    End.SEPARATED: ("no minimum", "There is no minimum: {separation}"),
+    End.RUNAWAY: (
+        "no minimum",
+        "There is no minimum this way: the cost levels off as the weights grow without bound. "
+        "Add a ridge, such as l2=0.001.",
+    ),
+    End.EDGE: (
+        "no minimum",
+        "There is no minimum: the cost falls all the way to an end of {scores}, the interval of "
+        "scores. These weights are just inside it. A loss that is defined for every score, as "
+        "with a log link, avoids this.",
+    ),
+    End.BOTTOMLESS: (
+        "no minimum",
+        "There is no minimum: the cost falls without bound. Check the sign of the loss; a ridge "
+        "(l2) may hold the weights, though never the bias.",
+    ),
+    End.DIVERGED: (
+        "diverged",
+        "Diverged: within {steps} the cost rose, or ceased to be defined. Use a smaller "
+        "step_size, or leave it out.",
+    ),
+    End.STUCK: (
+        "step limit",
+        "Stopped after {steps}, short of a minimum: no step lowers the cost at working precision. "
+        "Rescale the data, or add a ridge (l2).",
+    ),
+    End.LIMIT: (
+        "step limit",
+        "Stopped after {steps}, short of a minimum. Allow more steps, or use the default method.",
+    ),
+}
+
+
+def verdict(
+    problem: Problem, outcome: Outcome, steps: int, names: Sequence[str]
+) -> tuple[Status, str]:
+    status, template = _ENDS[outcome.end]
+    message = template.format(
+        steps=f"{steps:,} step{'s' * (steps != 1)}",
+        scores=problem.functions.declared.scores,
+        separation=outcome.separation and _separation(problem, outcome.separation, names),
+    )
+    if status == "converged" and problem.facts.convexity != "proved":
+        doubt = "not convex" if problem.facts.convexity == "refuted" else "not known to be convex"
+        message += f" The loss is {doubt}, so this minimum is local: another start may do better."
+    return status, message
+
+
+def notes(
+    problem: Problem, redundancies: Sequence[Redundancy], names: Sequence[str]
+) -> tuple[str, ...]:
+    said = [_redundancy(problem, each, names) for each in redundancies[:MOST_LISTED]]
+    if rest := [names[each.column] for each in redundancies[MOST_LISTED:]]:
+        said.append(f"Also constant or collinear: {_listed(rest)}.")
+    if not problem.l2 and not is_searched(problem):
+        said.append(f"Past {MOST_SEARCHED:,} weights, collinear columns are not looked for.")
+    if len(problem.shape) == 2:
+        said.append("Only differences between classes matter, so each row of weights sums to 0.")
+    return tuple(said)
+
+
+def _separation(problem: Problem, separation: Separation, names: Sequence[str]) -> str:
+    inputs = [names[j] for j in separation.columns if j >= problem.bias]
+    if not inputs:
+        return (
+            "the cost keeps falling as the bias grows without bound, as when a class never occurs "
+            "or every count is zero. l2 spares the bias, so it cannot help: check the labels."
+        )
+    kind, rows = "complete", "every row"
+    if not separation.is_complete:
+        kind, rows = "quasi-complete", f"{separation.rows:,} of the {len(problem.y):,} rows"
+    weights = "weights of {} grow" if len(inputs) > 1 else "weight of {} grows"
+    return (
+        f"{kind} separation. As the {weights.format(_listed(inputs))} without bound, the fit "
+        f"keeps improving on {rows} and worsens on none. Add a ridge, such as l2=0.001."
+    )
+
+
+def _redundancy(problem: Problem, redundancy: Redundancy, names: Sequence[str]) -> str:
+    name, factors = names[redundancy.column], redundancy.factors
+    inputs = [j for j in factors if j >= problem.bias]
+    if not inputs:
+        return f"The input {name} is constant, so its weight is not determined by the data."
+    terms = [f"{factor:.6g}" + f"·{names[j]}" * (j in inputs) for j, factor in factors.items()]
+    equation = f" ({name} = {' + '.join(terms)})".replace("+ -", "- ") * (len(terms) <= MOST_LISTED)
+    return (
+        f"The inputs {_listed([*(names[j] for j in inputs), name])} are collinear{equation}, "
+        "so only a combination of their weights is determined by the data."
+    )
+
+
+def _listed(names: Sequence[str]) -> str:
+    if len(names) > MOST_LISTED:
+        names = [*names[: MOST_LISTED - 1], f"{len(names) - MOST_LISTED + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
