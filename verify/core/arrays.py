@@ -16,6 +16,8 @@ Numbers: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any
 
 ALL = slice(None)
+# How far a row of probabilities may sum from 1. It admits rows that were normalised in float32.
+SUM_TOLERANCE = 1e-6
 
 
 class ScoreError(InputError):
@@ -92,8 +94,10 @@ def require_finite(name: str, values: Matrix, fix: str) -> None:
 
 
 def is_finite(values: Numbers) -> bool:
-    """Two reductions tell, with no mask the size of the data: a NaN spreads to both."""
-    return bool(-np.inf < values.min(initial=0) and values.max(initial=0) < np.inf)
+    if values.size < 1 << 12:
+        return np.count_nonzero(np.isfinite(values)) == values.size
+    # Two reductions tell, with no mask the size of the data: a NaN spreads to both.
+    return bool(-np.inf < values.min() and values.max() < np.inf)
 
 
 def first_entry(name: str, values: Numbers, where: NDArray[np.bool_]) -> str:

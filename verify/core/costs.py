@@ -22,9 +22,11 @@ from verify.core.arrays import (
     require_finite,
     require_one_per_row,
 )
+from verify.core.derived import at_defaults, derive_loss, facts_of
 from verify.core.design import Design
+from verify.core.engine import Choice, Engine
 from verify.core.facts import Facts
-from verify.core.parameters import Values, bind, facts_at, read_l2, require_values, values_on
+from verify.core.parameters import Values, bind, read_l2, require_values, values_on
 from verify.core.problem import Problem
 from verify.core.sample import Sample
 from verify.core.source import load_module, source_of
@@ -37,16 +39,25 @@ class Costs(ABC):
     takes the options of `problem`.
     """
 
-    def __init__(self, module: ModuleType, parameters: Values | None = None) -> None:
+    def __init__(
+        self, module: ModuleType, parameters: Values | None = None, engine: Choice = "auto"
+    ) -> None:
         self.module = module
         # The facts at the default parameters. Of those, the names and domains always hold.
         self.declared = Facts.read(module.FACTS)
         defaults = {name: entry.default for name, entry in self.declared.parameters.items()}
         self.parameters: Values = parameters or defaults
+        self.engine = Engine(module, self.declared, engine)
 
     @classmethod
-    def from_source(cls, source: str, parameters: Values | None = None) -> Self:
-        return cls(load_module(source), parameters)
+    def from_source(
+        cls, source: str, parameters: Values | None = None, engine: Choice = "auto"
+    ) -> Self:
+        return cls(load_module(source), parameters, engine)
+
+    def using(self, engine: Choice) -> Self:
+        """The same loss, always on "numpy" or always compiled by "numba"."""
+        return type(self)(self.module, self.parameters, engine)
 
     @property
     def name(self) -> str:
@@ -59,14 +70,21 @@ class Costs(ABC):
     @cached_property
     def facts(self) -> Facts:
         """The facts at these parameters. Away from the defaults they are derived afresh."""
-        return facts_at(self.declared, self.parameters)
+        if at_defaults(self.declared, self.parameters):
+            return self.declared
+        return facts_of(self.loss, self.declared)
+
+    @cached_property
+    def loss(self) -> Any:
+        """What `derive` makes of the formula at these parameters. This imports SymPy."""
+        return derive_loss(self.declared, self.parameters)
 
     def __call__(self, /, **parameters: ArrayLike) -> Self:
         """The same loss with other parameters, each a number or one for each row."""
         return self._with(bind(self.declared, parameters))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.from_source, (self.source, self.parameters)
+        return self.from_source, (self.source, self.parameters, self.engine.choice)
 
     def __repr__(self) -> str:
         settings = "".join(
@@ -185,7 +203,11 @@ class Costs(ABC):
         require_one_per_row("y", y, count)
 
     def _with(self, values: Mapping[str, Any]) -> Self:
-        return type(self)(self.module, {**self.parameters, **values}) if values else self
+        if not values:
+            return self
+        bound = type(self)(self.module, {**self.parameters, **values})
+        bound.engine = self.engine
+        return bound
 
     def _pose(
         self,
@@ -202,9 +224,10 @@ class Costs(ABC):
         """Check shapes and options. The entries of X and y are checked as they are used."""
         design, y, bound = Design.read(X, bias), as_numbers("y", y), self(**parameters)
         if w is None:
-            shape = self._shape_for(y, design)
+            shape, compiled = self._shape_for(y, design), self.engine.suits(design.X)
         else:
             shape = self._shape_of(as_floats("w", w), design)
+            compiled = self.engine.suits_by_now(design.X)
         self._require_label_shape(y, design.height, shape)
         require_values(bound.parameters, design.height)
-        return Problem(bound, Sample.read(design, sample_weight), y, read_l2(l2), shape)
+        return Problem(bound, Sample.read(design, sample_weight), y, read_l2(l2), shape, compiled)

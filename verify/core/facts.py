@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from operator import or_
 from typing import Any
 
@@ -30,7 +30,7 @@ class Domain:
     def read(cls, entry: Mapping[str, Any]) -> "Domain":
         return cls(**{**entry, "points": entry["points"] and tuple(entry["points"])})
 
-    @property
+    @cached_property
     def inside(self) -> tuple[float, float]:
         """The least and the greatest float64 that belong."""
         return (
@@ -84,6 +84,7 @@ class Facts:
     curvature: float
     kinks: bool
     jumps: bool
+    strict: bool = False
 
     @classmethod
     def read(cls, facts: Mapping[str, Any]) -> "Facts":
@@ -93,5 +94,5 @@ class Facts:
             for name, entry in facts["parameters"].items()
         }
         domains = {key: Domain.read(facts[key]) for key in ("labels", "scores")}
-        plain = {key: facts[key] for key in cls.__dataclass_fields__}
-        return cls(**plain | domains | {"parameters": parameters})
+        fields: dict[str, Any] = {**facts, **domains, "parameters": parameters}
+        return cls(**{key: fields[key] for key in fields.keys() & cls.__dataclass_fields__})

@@ -16,6 +16,7 @@ from verify.errors import InputError
 SIGNS = Domain(-1.0, 1.0, True, True, (-1.0, 1.0))
 BITS = Domain(0.0, 1.0, True, True, (0.0, 1.0))
 UNIT = Domain(0.0, 1.0, True, True)
+COMPILED = ("value", "derivative", "second_derivative")
 
 
 class Functions(Costs):
@@ -49,6 +50,21 @@ class Functions(Costs):
         labels = self.declared.labels
         return (labels.low, labels.high) if labels in (SIGNS, BITS, UNIT) else None
 
+    @property
+    def threshold(self) -> float:
+        """The score from which the class is positive.
+
+        It is 0, unless the score estimates the label itself, as in (z − y)²: then it is halfway.
+        """
+        labels, scores = self.declared.labels, self.declared.scores
+        if not scores.low < 0 < scores.high:
+            return (labels.low + labels.high) / 2
+        known = all(value is not None for value in self.parameters.values())
+        if not (known and labels in (BITS, UNIT) and scores.high > 1):
+            return 0.0
+        exact = np.all(self.value(0, 0) == 0) and np.all(self.value(1, 1) == 0)
+        return 0.5 if exact and np.all(self.value(0.5, 0) == self.value(0.5, 1)) else 0.0
+
     def predict(
         self, w: ArrayLike, X: Matrix, *, bias: bool = True, **parameters: ArrayLike
     ) -> Array:
@@ -56,7 +72,7 @@ class Functions(Costs):
         bound, z = self(**parameters), self.scores(w, X, bias=bias)
         if self.classes is not None:
             negative, positive = self.classes
-            return np.where(z >= bound._threshold(negative, positive), positive, negative)
+            return np.where(z >= bound.threshold, positive, negative)
         if not self.has_response:
             return z
         require_values(bound.parameters, len(z))
@@ -65,6 +81,10 @@ class Functions(Costs):
     def evaluate(self, name: str, z: Array, *others: Array, rows: slice = ALL) -> Any:
         """Long arrays go through in pieces, so that the temporaries stay in cache."""
         function, values = getattr(self.module, name), values_on(self.parameters, rows)
+        if self.engine.choice == "numba" and name in COMPILED and self.engine.kernels:
+            compiled = self.engine.kernels.pointwise(name, z, others[0], values)
+            if compiled is not None:
+                return compiled
         pair = name == "value_and_derivative"
         results = np.empty((1 + pair, len(z)))
         for part in spans(len(z), BLOCK_ROWS):
@@ -128,16 +148,6 @@ class Functions(Costs):
         if not domain.contains_all(z):
             raise ScoreError(domain.complaint("z", z, f"{self.name} is defined only there."))
         return z
-
-    def _threshold(self, negative: float, positive: float) -> float:
-        """Zero, unless the score estimates the label itself, as in (z − y)²: then halfway."""
-        middle, scores = (negative + positive) / 2, self.declared.scores
-        if middle == 0 or not scores.low < 0 < positive < scores.high:
-            return 0.0 if scores.low < 0 < scores.high else middle
-        if any(value is None for value in self.parameters.values()):
-            return 0.0
-        best = np.all(self.value(negative, negative) == 0) & np.all(self.value(1, positive) == 0)
-        return middle if best and np.all(self.value(middle, positive) > 0) else 0.0
 
 
 def _common_shape(arrays: dict[str, Array]) -> tuple[int, ...]:

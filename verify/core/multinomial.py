@@ -1,6 +1,7 @@
 """A loss of one score for each of K classes."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from verify.core.arrays import (
     ALL,
+    SUM_TOLERANCE,
     Array,
     Matrix,
     Numbers,
@@ -18,12 +20,14 @@ from verify.core.arrays import (
     widened,
 )
 from verify.core.costs import Costs
+from verify.core.derived import derive_named
 from verify.core.design import Design
 from verify.core.facts import Domain
 from verify.core.problem import Problem
 from verify.errors import InputError
 
 MASKABLE = Domain(low_closed=True)
+FEW_CLASSES = 16
 MOST_UNSEEN_CLASSES = 1 << 16
 
 
@@ -42,6 +46,9 @@ class Multinomial(Costs):
     def second_derivative(self, z: ArrayLike, y: ArrayLike) -> Array:
         """A K × K matrix for each row."""
         return self._pointwise("second_derivative", z, y)
+
+    def second_derivative_diagonal(self, z: ArrayLike, y: ArrayLike) -> Array:
+        return self._pointwise("second_derivative_diagonal", z, y)
 
     def response(self, z: ArrayLike) -> Array:
         """The probabilities that these scores give the classes."""
@@ -65,6 +72,10 @@ class Multinomial(Costs):
         self._require_label_shape(problem.y, len(problem.y), problem.shape)
         self.require_labels(problem.y, problem.shape)
         return problem
+
+    @cached_property
+    def loss(self) -> Any:
+        return derive_named(self.name)
 
     def evaluate(self, name: str, z: Array, *others: Array, rows: slice = ALL) -> Any:
         return getattr(self.module, name)(z, *others)
@@ -110,7 +121,9 @@ class Multinomial(Costs):
         flat = z.reshape(-1, z.shape[-1])
         y = y.reshape(flat.shape if y.shape == z.shape else -1)
         self.require_labels(y, flat.shape)
-        result = self.evaluate(name, flat, self.encode(y, flat.shape))
+        rows = np.empty_like(flat)
+        rows[...] = self.encode(y, flat.shape)
+        result = self.evaluate(name, flat, rows)
         return result.reshape(z.shape[:-1] + result.shape[1:])[()]
 
 
@@ -125,7 +138,8 @@ def _read_scores(given: ArrayLike) -> Array:
         raise ScoreError(MASKABLE.complaint("z", z, "Scores are finite, or -inf to mask a class."))
     if z.min(initial=0) == -np.inf and np.any(z.max(axis=-1) == -np.inf):
         raise ScoreError("A row of z is -inf throughout. Leave at least one class unmasked.")
-    return z
+    # NumPy sums few classes quickest down the columns, and many most accurately along the rows.
+    return np.asarray(z, order="F" if z.shape[-1] <= FEW_CLASSES else "C")
 
 
 def _require_shape(y: Numbers, scores: tuple[int, ...]) -> None:
@@ -146,8 +160,6 @@ def _require_indices(y: Numbers, count: int) -> None:
 def _require_distributions(y: Numbers) -> None:
     fix = "Each row must be one-hot, or probabilities that sum to 1."
     Domain(0, 1, True, True).require("y", y, fix)
-    # Rows that were normalised in float32 are as good as they can be, whatever holds them now.
-    tolerance = y.shape[1] * np.finfo(np.float32).eps
-    sums = y.sum(axis=1, dtype=np.float64)
-    if np.any(wrong := abs(sums - 1) > tolerance):
+    sums = np.einsum("pk->p", y, dtype=np.float64, casting="same_kind")
+    if np.any(wrong := abs(sums - 1) > SUM_TOLERANCE):
         raise InputError(f"The sum of {first_entry('y', sums, wrong)}. {fix}")

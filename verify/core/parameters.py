@@ -1,7 +1,6 @@
 """Values for a loss's parameters: a number each, or one for each row."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from verify.core.arrays import as_floats, require_one_per_row
-from verify.core.facts import Domain, Facts
+from verify.core.facts import Facts
 from verify.errors import InputError
 
 # A float, an array, or None for a free parameter that still awaits its value.
@@ -53,36 +52,3 @@ def read_l2(l2: object) -> float:
     if isinstance(l2, Real) and 0 <= float(l2) < np.inf:
         return float(l2)
     raise InputError(f"l2 is {l2!r}. Give a finite number, 0 or more.")
-
-
-def facts_at(declared: Facts, values: Values) -> Facts:
-    """The facts at these values, or over their span where they vary by row."""
-    if all(np.all(value == declared.parameters[name].default) for name, value in values.items()):
-        return declared
-    import derive  # Slow to import, and needed only here.
-
-    fixed, ranges = {}, {}
-    for name, value in values.items():
-        if value is None:
-            ranges[name] = _exact(declared.parameters[name].range)
-        elif np.ptp(value) == 0:
-            fixed[name] = float(np.max(value))
-        else:
-            ranges[name] = (float(value.min()), float(value.max()))
-    loss = derive.loss(
-        declared.formula,
-        labels=_exact(declared.labels),
-        scores=_exact(declared.scores),
-        params=fixed,
-        ranges=ranges,
-    )
-    return replace(declared, convexity=loss.convexity.verdict, curvature=loss.curvature.upper)
-
-
-def _exact(domain: Domain) -> Any:
-    from derive.formula import domains
-
-    if domain.points is not None:
-        return domains.Domain.of(*map(domains.exact, domain.points))
-    interval = domains.Domain.between(domain.low, domain.high)
-    return replace(interval, low_closed=domain.low_closed, high_closed=domain.high_closed)

@@ -1,21 +1,21 @@
 """A loss together with its data: a function of the weights alone."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import prod
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from verify.core.arrays import Array, Matrix, Numbers, as_floats, require_finite
-from verify.core.design import Design
 from verify.core.facts import Facts
 from verify.core.sample import Sample
 from verify.errors import InputError
 
 if TYPE_CHECKING:
     from verify.core.costs import Costs
+
+Job = Literal["cost", "gradient", "product", "hessian"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +31,7 @@ class Problem:
     y: Numbers
     l2: float
     shape: tuple[int, ...]
+    compiled: bool
     # Whether the entries of X and y are known to be good. If not, each call checks as it goes.
     checked: bool = False
 
@@ -54,46 +55,30 @@ class Problem:
     def scores(self, w: ArrayLike) -> Array:
         return self.functions.scores_on(self.sample.design, self._read("w", w))
 
-    @np.errstate(all="ignore")
     def cost(self, w: ArrayLike) -> float:
         w = self._read("w", w)
-        mean = sum(
-            self.sample.weighted(self._pointwise("value", z, rows), rows).sum()
-            for rows, _, z in self._blocks(w)
-        )
-        return float(mean + self._penalty(w))
+        return self._sums("cost", w)[0] + self._penalty(w)
 
     def gradient(self, w: ArrayLike) -> Array:
         return self.cost_and_gradient(w)[1]
 
-    @np.errstate(all="ignore")
     def cost_and_gradient(self, w: ArrayLike) -> tuple[float, Array]:
         shaped = self._read("w", w)
-        cost, gradient = self._penalty(shaped), self._ridge(shaped)
-        for rows, block, z in self._blocks(shaped):
-            values, slopes = self._pointwise("value_and_derivative", z, rows)
-            cost += self.sample.weighted(values, rows).sum()
-            gradient += block.transposed_times(self.sample.weighted(slopes, rows))
-        return float(cost), gradient.reshape(np.shape(w))
+        cost, gradient = self._sums("gradient", shaped)
+        return cost + self._penalty(shaped), self._with_ridge(gradient, shaped).reshape(np.shape(w))
 
-    @np.errstate(all="ignore")
     def hessian(self, w: ArrayLike) -> Array:
-        w = self._read("w", w)
-        hessian = np.diag(self._ridge(np.ones(self.shape)).ravel())
-        for rows, block, z in self._blocks(w, order=2):
-            curvatures = self._pointwise("second_derivative", z, rows)
-            hessian += block.gram(self.sample.weighted(curvatures, rows))
+        _, hessian = self._sums("hessian", self._read("w", w))
+        if self.l2:
+            penalised = np.arange(self.bias * prod(self.shape[1:]), len(hessian))
+            hessian[penalised, penalised] += self.l2
         return hessian
 
-    @np.errstate(all="ignore")
     def hessian_product(self, w: ArrayLike, v: ArrayLike) -> Array:
         """The Hessian at w, times v, without forming it."""
-        w, direction = self._read("w", w), self._read("v", v)
-        product = self._ridge(direction)
-        for rows, block, z in self._blocks(w):
-            bent = self.functions.bend(z, self._labels(rows), block.times(direction), rows)
-            product += block.transposed_times(self.sample.weighted(bent, rows))
-        return product.reshape(np.shape(v))
+        direction = self._read("v", v)
+        _, product = self._sums("product", self._read("w", w), direction)
+        return self._with_ridge(product, direction).reshape(np.shape(v))
 
     def lipschitz(self) -> float:
         """An upper bound on the gradient's Lipschitz constant; infinite if none is proved."""
@@ -113,28 +98,43 @@ class Problem:
         require_finite(name, w, "Weights must be finite.")
         return w.reshape(self.shape)
 
-    def _blocks(self, w: Array, order: int = 1) -> Iterator[tuple[slice, Design, Array]]:
-        """Runs of rows with their scores, sized for derivatives of the given order."""
-        design = self.sample.design
+    def _sums(self, job: Job, w: Array, v: Array | None = None) -> tuple[float, Any]:
+        """The mean loss where the job needs it, and the job's derivative, without the ridge."""
+        kernels = self.functions.engine.kernels if self.compiled else None
+        return (kernels and kernels.sweep(job, self, w, v)) or self._sums_in_numpy(job, w, v)
+
+    @np.errstate(all="ignore")
+    def _sums_in_numpy(self, job: Job, w: Array, v: Any) -> tuple[float, Any]:
+        f, sample = self.functions, self.sample
         if not self.checked:
-            self.functions.require_labels(self.y, self.shape)
-        for rows, block in design.blocks(per_row=prod(self.shape[1:]) ** order):
-            z = block.times(w)
-            self.functions.require_scores(z, design)
-            yield rows, block, z
-
-    def _pointwise(self, name: str, z: Array, rows: slice) -> Any:
-        return self.functions.evaluate(name, z, self._labels(rows), rows=rows)
-
-    def _labels(self, rows: slice) -> Array:
-        return self.functions.encode(self.y[rows], self.shape)
+            f.require_labels(self.y, self.shape)
+        cost = 0.0
+        derivative: Any = 0.0
+        for rows, block in sample.design.blocks(prod(self.shape[1:]) ** (1 + (job == "hessian"))):
+            z, y = block.times(w), f.encode(self.y[rows], self.shape)
+            f.require_scores(z, sample.design)
+            match job:
+                case "cost":
+                    cost += sample.weighted(f.evaluate("value", z, y, rows=rows), rows).sum()
+                case "gradient":
+                    values, slopes = f.evaluate("value_and_derivative", z, y, rows=rows)
+                    cost += sample.weighted(values, rows).sum()
+                    derivative += block.transposed_times(sample.weighted(slopes, rows))
+                case "product":
+                    bent = f.bend(z, y, block.times(v), rows)
+                    derivative += block.transposed_times(sample.weighted(bent, rows))
+                case "hessian":
+                    curvatures = f.evaluate("second_derivative", z, y, rows=rows)
+                    derivative += block.gram(sample.weighted(curvatures, rows))
+        return float(cost), derivative
 
     def _penalty(self, w: Array) -> float:
         slopes = w[self.bias :]
-        return float(np.vdot(self.l2 / 2 * slopes, slopes))
+        return self.l2 and self.l2 / 2 * float(np.vdot(slopes, slopes))
 
-    def _ridge(self, w: Array) -> Array:
-        """The gradient of the penalty, which spares the bias."""
-        pull = self.l2 * w
-        pull[: self.bias] = 0
-        return pull
+    def _with_ridge(self, derivative: Array, w: Array) -> Array:
+        """Add the penalty's gradient, which spares the bias."""
+        if self.l2:
+            with np.errstate(over="ignore", invalid="ignore"):
+                derivative[self.bias :] += self.l2 * w[self.bias :]
+        return derivative

@@ -1,0 +1,177 @@
+"""NumPy's functions in operations that a processor does on whole vectors, with no branch.
+
+The C library's take one number at a time, which would make them most of the cost of narrow data.
+These are traced like a generated loss, and so become part of its loop.
+"""
+
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from math import factorial
+from typing import Any
+
+import numpy as np
+
+LN2 = Fraction(Decimal("0.69314718055994530941723212145817656807550013436"))
+# So short that its product with any exponent of a float is exact.
+LN2_HIGH = round(LN2 * 2**32) / 2**32
+LN2_LOW = float(LN2 - Fraction(LN2_HIGH))
+TINY = float(np.finfo(np.float64).tiny)
+
+# (eʳ − 1 − r)/r². For |r| ≤ ln(2)/2 the first term left out of eʳ is under 2⁻⁵⁷.
+EXP_SERIES = [1 / factorial(n) for n in range(2, 14)]
+# (2 atanh(s) − 2s)/s³, in s². For |s| ≤ 3 − √8 the first term left out is under 2⁻⁶⁵ of the sum.
+ATANH_SERIES = [2 / n for n in range(3, 25, 2)]
+
+
+def fma(a: Any, b: Any, c: Any) -> Any:
+    """ab + c, rounded once."""
+    return a.tape.apply("fma", a, b, c)
+
+
+def polynomial(x: Any, coefficients: Sequence[float]) -> Any:
+    """Even and odd terms apart, which halves the chain of operations that wait on each other."""
+    square = x * x
+    halves: list[Any] = []
+    for *lower, highest in (coefficients[::2], coefficients[1::2]):
+        for coefficient in reversed(lower):
+            highest = fma(square, highest, coefficient)
+        halves.append(highest)
+    return fma(x, halves[1], halves[0])
+
+
+def two_to(k: Any) -> Any:
+    return k.tape.apply("two_to", k)
+
+
+def reduce_exp(x: Any, low: Any = None) -> tuple[Any, Any, Any]:
+    """An integer k, and r and a small tail, such that exp(x + low) = 2ᵏ(1 + r + tail)."""
+    x = np.clip(x, -746.0, 710.0)
+    k = np.rint(x * float(1 / LN2))
+    exact = fma(k, -LN2_HIGH, x)
+    small = k * -LN2_LOW if low is None else fma(k, -LN2_LOW, low)
+    r = exact + small
+    return k, r, fma(r * r, polynomial(r, EXP_SERIES), (exact - r) + small)
+
+
+def exp(x: Any, low: Any = None) -> Any:
+    k, r, tail = reduce_exp(x, low)
+    half = np.floor(k / 2)  # 2ᵏ itself may not be a float when the result is.
+    return (1 + (r + tail)) * two_to(half) * two_to(k - half)
+
+
+def expm1(x: Any) -> Any:
+    k, r, tail = reduce_exp(np.maximum(x, -40.0))
+    modest = np.minimum(k, 1000.0)
+    scale = two_to(modest)
+    return fma(scale, tail, fma(scale, r, scale - 1)) * two_to(k - modest)
+
+
+def reduce_log(x: Any) -> tuple[Any, Any]:
+    """An integer k, and f between √½ − 1 and √2 − 1, such that x = 2ᵏ(1 + f)."""
+    subnormal = x < TINY
+    x = np.where(subnormal, x * 2.0**54, x)
+    k = x.tape.apply("exponent", x)
+    mantissa = x.tape.apply("mantissa", x)
+    return np.where(subnormal, k - 54, k), mantissa - 1
+
+
+def log_at_edges(x: Any, inside: Any) -> Any:
+    edge = np.where(x == 0, -np.inf, np.where(x < 0, np.nan, x))
+    return np.where((x > 0) & (x < np.inf), inside, edge)
+
+
+def log(x: Any, correction: Any = 0.0) -> Any:
+    """log(1 + f) = 2 atanh(s) for s = f/(2 + f), arranged so that f enters unrounded."""
+    k, f = reduce_log(x)
+    s, half_square = f / (2 + f), f * f / 2
+    small = fma(s, fma(s * s, polynomial(s * s, ATANH_SERIES), half_square), k * LN2_LOW)
+    return log_at_edges(x, fma(k, LN2_HIGH, f - (half_square - (small + correction))))
+
+
+def log1p(x: Any) -> Any:
+    rounded = 1 + x
+    return log(rounded, correction=(x - (rounded - 1)) / rounded)
+
+
+def ordered_sum(large: Any, small: Any) -> tuple[Any, Any]:
+    """The rounded sum, and exactly what the rounding lost."""
+    total = large + small
+    return total, small - (total - large)
+
+
+def log_in_two_parts(x: Any) -> tuple[Any, Any]:
+    """log(x) to about 63 bits: a power multiplies the error of its logarithm by up to 745."""
+    k, f = reduce_log(x)
+    divisor, divisor_low = ordered_sum(2.0, f)
+    inverse = 1 / divisor
+    s = f * inverse
+    s_low = (fma(s, -divisor, f) - s * divisor_low) * inverse
+    square = s * s
+    cube = square * s
+    cube_low = fma(square, s, -cube) + fma(s, s, -square) * s + 3 * square * s_low
+    # The term 2s³/3 in two parts, and the later terms in one.
+    third = cube * ATANH_SERIES[0]
+    rest = 2 * s_low + (fma(third, -3.0, 2 * cube) + 2 * cube_low) * (1 / 3)
+    rest = fma(cube * square, polynomial(square, ATANH_SERIES[1:]), fma(k, LN2_LOW, rest))
+    high, lost = ordered_sum(k * LN2_HIGH, 2 * s)
+    high, also_lost = ordered_sum(high, third)
+    return ordered_sum(high, lost + also_lost + rest)
+
+
+def power(x: Any, a: Any) -> Any:
+    if a.constant in PLAIN_POWERS:
+        return PLAIN_POWERS[a.constant](x)
+    high, low = log_in_two_parts(abs(x))
+    high = log_at_edges(abs(x), high)
+    product = a * high
+    size = exp(product, np.where(abs(product) < 746, fma(a, high, -product) + a * low, 0.0))
+    whole, odd = np.rint(a) == a, np.rint(a / 2) != a / 2
+    signed = np.where(whole, np.where(odd, np.copysign(size, x), size), size)
+    undefined = (x < 0) & (x > -np.inf) & ~whole
+    return np.where((a == 0) | (x == 1), 1.0, np.where(undefined, np.nan, signed))
+
+
+def tanh(x: Any) -> Any:
+    t = expm1(-2 * abs(x))
+    return np.copysign(t / (t + 2), x)
+
+
+def hypot(x: Any, y: Any) -> Any:
+    largest = np.maximum(abs(x), abs(y))
+    # A power of two keeps the squares in range, and rounds nothing.
+    scale = np.where(largest > 2.0**500, 2.0**-600, np.where(largest < 2.0**-500, 2.0**600, 1.0))
+    x, y = x * scale, y * scale
+    return np.sqrt(fma(x, x, y * y)) / scale
+
+
+PLAIN_POWERS: dict[float | None, Callable[[Any], Any]] = {
+    -1: lambda x: 1 / x,
+    0.5: np.sqrt,
+    1: lambda x: x,
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+}
+
+EXPANSIONS: dict[str, Callable[..., Any]] = {
+    "exp": exp,
+    "expm1": expm1,
+    "log": log,
+    "log1p": log1p,
+    "power": power,
+    "tanh": tanh,
+    "hypot": hypot,
+    "square": lambda x: x * x,
+    "reciprocal": lambda x: 1 / x,
+    "positive": lambda x: x,
+    "maximum": lambda a, b: np.where((a < b) | (b != b), b, a),
+    "minimum": lambda a, b: np.where((a > b) | (b != b), b, a),
+    "clip": lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    "sign": lambda x: np.where(x > 0, 1.0, np.where(x < 0, -1.0, abs(x))),
+    "isnan": lambda x: x != x,
+    "isinf": lambda x: abs(x) == np.inf,
+    "isfinite": lambda x: abs(x) < np.inf,
+    "logical_and": lambda a, b: a & b,
+    "logical_or": lambda a, b: a | b,
+    "logical_not": lambda a: ~a,
+}

@@ -1,0 +1,75 @@
+"""A loss's compiled loops, each made when it is first needed."""
+
+import ctypes
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from verify.core.arrays import SUM_TOLERANCE, Array
+from verify.core.compiled import lowering
+from verify.core.compiled.chunks import Sums, sweep_in_chunks
+from verify.core.compiled.tracing import UntraceableError
+from verify.core.facts import Facts
+from verify.core.parameters import Values
+from verify.core.problem import Job, Problem
+
+
+class Kernels:
+    """Each method returns None for what it cannot do, and NumPy then does it."""
+
+    def __init__(self, module: ModuleType, facts: Facts) -> None:
+        self.module, self.facts = module, facts
+        self.has_classes = hasattr(module, "curvature_product")
+        self.loops: dict[str, Any] = {}
+
+    def sweep(self, job: Job, problem: Problem, w: Array, v: Array | None) -> Sums | None:
+        # The cost alone shares the gradient's loop, so that the two agree to the last bit.
+        loop = self._loop("gradient" if job == "cost" else job)
+        return loop and sweep_in_chunks(loop.address, job, problem, w, v)
+
+    def pointwise(self, name: str, z: Array, y: Array, values: Values) -> Array | None:
+        if (loop := self._loop(name)) is None:
+            return None
+        length = -(-len(z) // lowering.LANES) * lowering.LANES
+        table = np.zeros((lowering.PARAMETERS + len(values), length))
+        table[lowering.SCORE, : len(z)], table[lowering.LABEL, : len(z)] = z, y
+        for line, value in zip(table[lowering.PARAMETERS :], values.values(), strict=True):
+            line[: len(z)] = value
+        loop.ctypes(table.ctypes.data_as(ctypes.POINTER(ctypes.c_double)), length, len(z), 1)
+        return table[lowering.SLOPE, : len(z)]
+
+    def _loop(self, job: str) -> Any:
+        if job not in self.loops:
+            try:
+                program = lowering.trace(partial(self._steps, job), len(self.facts.parameters))
+                loop = lowering.compile_program(program)
+            except UntraceableError:
+                loop = None
+            # Two threads may compile at once. Both must use the loop that stays alive.
+            self.loops.setdefault(job, loop)
+        return self.loops[job]
+
+    def _steps(self, job: str, z: Any, y: Any, v: Any, *values: Any) -> tuple[Any, Any]:
+        """What a loop does for a row: a value to be summed, and a slope to be pulled back."""
+        module, parameters = self.module, dict(zip(self.facts.parameters, values, strict=True))
+        match job:
+            case "gradient":
+                value, slope = module.value_and_derivative(z, y, **parameters)
+            case "hessian":
+                value, slope = 0.0, module.second_derivative(z, y, **parameters)
+            case "product" if self.has_classes:
+                value, slope = 0.0, module.curvature_product(z, v)
+            case "product":
+                value, slope = 0.0, module.second_derivative(z, y, **parameters) * v
+            case _:
+                return 0.0, getattr(module, job)(z, y, **parameters)
+        return np.where(self._admits(z, y), value, np.nan), slope
+
+    def _admits(self, z: Any, y: Any) -> Any:
+        """The input checks. They only raise the alarm: NumPy's find the row and explain."""
+        inside = self.facts.scores.contains(z) & self.facts.labels.contains(y)
+        if not self.has_classes:
+            return inside
+        return abs(np.sum(np.where(inside, y, np.nan), axis=-1) - 1) <= SUM_TOLERANCE

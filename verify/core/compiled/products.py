@@ -1,0 +1,163 @@
+"""Products of a block of X with a few vectors, in registers.
+
+BLAS is tuned for large matrices. On a cache-sized block it is slow when the rows are short, and
+it starts threads of its own, which fight ours.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from verify.core.compiled.vectors import DOUBLE, WORD, Value, Vectors
+
+LANES = 8 if "+avx512f" in binding.get_host_cpu_features().flatten() else 4
+
+# (rows, vectors) of a tile of the result: as many sums as the registers hold, tallest first.
+ACROSS_TILES = ((6, 2), (3, 4), (1, 4))
+ALONG_TILES = (3, 2, 1)
+# A tile of one row waits on memory, and a processor follows only so many streams of it at once.
+STREAMS = 16
+
+
+@intrinsic
+def add_product(_: Any, C: Any, A: Any, scale: Any, B: Any) -> Any:
+    """C += A diag(scale) B, where `scale` may be None. With one, only the upper triangle is right.
+
+    C's rows are contiguous. So are B's rows, or else both A's rows and B's columns.
+    """
+
+    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        operands = (
+            None if kind == types.none else Strided(context, builder, kind, argument)
+            for kind, argument in zip(signature.args, arguments, strict=True)
+        )
+        Product(Vectors(builder, LANES), *operands).write()
+
+    return types.void(C, A, scale, B), write
+
+
+class Strided:
+    """An array, as the compiled code sees it."""
+
+    def __init__(self, context: Any, builder: Any, kind: Any, value: Value) -> None:
+        array = context.make_array(kind)(context, builder, value)
+        self.builder, self.data = builder, array.data
+        self.shape = cgutils.unpack_tuple(builder, array.shape)
+        self.strides = cgutils.unpack_tuple(builder, array.strides)
+
+    def at(self, *index: Value) -> Value:
+        offset = WORD(0)
+        for position, stride in zip(index, self.strides, strict=True):
+            offset = self.builder.add(offset, self.builder.mul(position, stride))
+        start = self.builder.bitcast(self.data, cgutils.voidptr_t)
+        return self.builder.bitcast(self.builder.gep(start, [offset]), DOUBLE.as_pointer())
+
+
+class Product:
+    def __init__(self, v: Vectors, C: Any, A: Any, scale: Any, B: Any) -> None:
+        self.v, self.builder = v, v.builder
+        self.C, self.A, self.scale, self.B = C, A, scale, B
+        (self.height, self.depth), self.width = A.shape, B.shape[1]
+
+    def write(self) -> None:
+        contiguous_rows = self.builder.icmp_signed("==", self.B.strides[1], WORD(8))
+        with self.builder.if_else(contiguous_rows) as (across, along):
+            with across:
+                self._cover(self._across, ACROSS_TILES)
+            with along:
+                self._cover(self._along, [(rows,) for rows in ALONG_TILES])
+
+    def _cover(self, band: Callable[..., None], tiles: Any) -> None:
+        """Cover C with bands of rows, each of the tallest tile that still fits."""
+        done = WORD(0)
+        for rows, *rest in tiles:
+            stop = self._whole(done, self.height, rows)
+            with self.v.loop(done, stop, rows) as i:
+                band([self._plus(i, row) for row in range(rows)], *rest)
+            done = stop
+
+    def _across(self, rows: list[Value], vectors: int) -> None:
+        """Vectors lie across B's rows, and each is multiplied by single entries of A."""
+        first, span = rows[0] if self.scale else WORD(0), vectors * LANES
+        whole = self._whole(first, self.width, span)
+        step = STREAMS if len(rows) == 1 else 1 << 30
+        with self.v.loop(WORD(0), self.depth, step) as start:
+            depths = start, self._least(self._plus(start, step), self.depth)
+            for begin, end, masked in ((first, whole, False), (whole, self.width, True)):
+                with self.v.loop(begin, end, span) as j:
+                    columns = [self._plus(j, each * LANES) for each in range(vectors)]
+                    masks = [self._mask(each, self.width) if masked else None for each in columns]
+                    self._across_tile(rows, list(zip(columns, masks, strict=True)), depths)
+
+    def _across_tile(self, rows: list[Value], columns: list[Any], depths: Any) -> None:
+        v, sums = self.v, self._zeros(len(rows), len(columns))
+        with v.loop(*depths) as k:
+            right = [v.load(self.B.at(k, j), mask) for j, mask in columns]
+            if self.scale:
+                factor = v.spread(self.builder.load(self.scale.at(k), align=1))
+                right = [self.builder.fmul(each, factor) for each in right]
+            left = [v.spread(self.builder.load(self.A.at(i, k), align=1)) for i in rows]
+            self._accumulate(sums, left, right)
+        for i, line in zip(rows, sums, strict=True):
+            for (j, mask), total in zip(columns, line, strict=True):
+                self._add_to_result(i, j, self.builder.load(total), mask)
+
+    def _along(self, rows: list[Value]) -> None:
+        """Vectors lie along A's rows and B's columns, and each sum is folded at the end."""
+        v, whole = self.v, self._whole(WORD(0), self.depth, LANES)
+        with v.loop(rows[0] if self.scale else WORD(0), self.width, LANES) as j:
+            # Past the edge the last column is repeated, and its sums are not stored.
+            last = self._plus(self.width, -1)
+            columns = [self._least(self._plus(j, each), last) for each in range(LANES)]
+            sums = self._zeros(len(rows), LANES)
+            for begin, end, masked in ((WORD(0), whole, False), (whole, self.depth, True)):
+                with v.loop(begin, end, LANES) as k:
+                    mask = self._mask(k, self.depth) if masked else None
+                    left = [v.load(self.A.at(i, k), mask) for i in rows]
+                    if self.scale:
+                        factor = v.load(self.scale.at(k), mask)
+                        left = [self.builder.fmul(each, factor) for each in left]
+                    right = [v.load(self.B.at(k, column), mask) for column in columns]
+                    self._accumulate(sums, left, right)
+            for i, line in zip(rows, sums, strict=True):
+                totals = self._fold([self.builder.load(total) for total in line])
+                self._add_to_result(i, j, totals, self._mask(j, self.width))
+
+    def _fold(self, vectors: list[Value]) -> Value:
+        """One vector that holds the sum of each."""
+        if len(vectors) == 1:
+            return vectors[0]
+        halves = self._fold(vectors[: len(vectors) // 2]), self._fold(vectors[len(vectors) // 2 :])
+        even, odd = (self.v.shuffle(*halves, list(range(n, 2 * LANES, 2))) for n in (0, 1))
+        return self.builder.fadd(even, odd)
+
+    def _zeros(self, rows: int, columns: int) -> list[list[Value]]:
+        zero = self.v.constant(0.0)
+        return [[self.v.variable(zero) for _ in range(columns)] for _ in range(rows)]
+
+    def _accumulate(self, sums: list[list[Value]], left: list[Value], right: list[Value]) -> None:
+        for line, a in zip(sums, left, strict=True):
+            for total, b in zip(line, right, strict=True):
+                more = self.v.intrinsic("fmuladd", a, b, self.builder.load(total))
+                self.builder.store(more, total)
+
+    def _add_to_result(self, i: Value, j: Value, vector: Value, mask: Value) -> None:
+        address = self.C.at(i, j)
+        self.v.store(self.builder.fadd(self.v.load(address, mask), vector), address, mask)
+
+    def _whole(self, start: Value, stop: Value, step: int) -> Value:
+        """Where the last whole step from `start` ends."""
+        return self.builder.sub(stop, self.builder.urem(self.builder.sub(stop, start), WORD(step)))
+
+    def _mask(self, start: Value, stop: Value) -> Value:
+        return self.v.first_lanes(self.builder.sub(stop, start))
+
+    def _plus(self, index: Value, offset: int) -> Value:
+        return self.builder.add(index, WORD(offset))
+
+    def _least(self, a: Value, b: Value) -> Value:
+        return self.builder.select(self.builder.icmp_signed("<", a, b), a, b)

@@ -1,0 +1,168 @@
+"""Vectors of float64 in LLVM's language, which turns them into this processor's instructions."""
+
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba.core import cgutils
+
+Value: TypeAlias = Any
+
+DOUBLE, WORD, SMALL, BIT = ir.DoubleType(), ir.IntType(64), ir.IntType(32), ir.IntType(1)
+
+FRACTION_BITS, EXPONENT_BIAS = 52, 1023
+(ROOT_HALF,) = struct.unpack("q", struct.pack("d", 0.5**0.5))
+
+
+class Vectors:
+    """Writes operations on vectors of a fixed number of lanes."""
+
+    def __init__(self, builder: ir.IRBuilder, lanes: int) -> None:
+        self.builder, self.lanes = builder, lanes
+        self.floats, self.words = ir.VectorType(DOUBLE, lanes), ir.VectorType(WORD, lanes)
+        self.flags = ir.VectorType(BIT, lanes)
+
+    def constant(self, number: float) -> Value:
+        return (self.floats if isinstance(number, float) else self.words)([number] * self.lanes)
+
+    def spread(self, scalar: Value) -> Value:
+        empty = ir.VectorType(scalar.type, self.lanes)(ir.Undefined)
+        first = self.builder.insert_element(empty, scalar, SMALL(0))
+        return self.shuffle(first, empty, [0] * self.lanes)
+
+    def shuffle(self, a: Value, b: Value, picks: list[int]) -> Value:
+        return self.builder.shuffle_vector(a, b, ir.VectorType(SMALL, len(picks))(picks))
+
+    def first_lanes(self, count: Value) -> Value:
+        """A mask for the end of a row."""
+        return self.builder.icmp_signed("<", self.words([*range(self.lanes)]), self.spread(count))
+
+    def load(self, address: Value, mask: Value = None) -> Value:
+        """Lanes outside the mask are not read, and come back as zero."""
+        address = self.builder.bitcast(address, self.floats.as_pointer())
+        if mask is None:
+            return self.builder.load(address, align=1)
+        name = f"llvm.masked.load.v{self.lanes}f64.p0"
+        return self.call(name, self.floats, address, SMALL(1), mask, self.constant(0.0))
+
+    def store(self, value: Value, address: Value, mask: Value = None) -> None:
+        address = self.builder.bitcast(address, self.floats.as_pointer())
+        if mask is None:
+            self.builder.store(value, address, align=1)
+        else:
+            name = f"llvm.masked.store.v{self.lanes}f64.p0"
+            self.call(name, ir.VoidType(), value, address, SMALL(1), mask)
+
+    def variable(self, initial: Value) -> Value:
+        return cgutils.alloca_once_value(self.builder, initial)
+
+    @contextmanager
+    def loop(self, start: Value, stop: Value, step: int = 1) -> Iterator[Value]:
+        with cgutils.for_range_slice(self.builder, start, stop, WORD(step)) as (index, _):
+            yield index
+
+    def call(self, name: str, result: ir.Type, *operands: Value) -> Value:
+        signature = ir.FunctionType(result, [operand.type for operand in operands])
+        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        return self.builder.call(function, operands)
+
+    def intrinsic(self, name: str, *operands: Value) -> Value:
+        return self.call(f"llvm.{name}.v{self.lanes}f64", self.floats, *operands)
+
+    def as_number(self, value: Value) -> Value:
+        return self.builder.uitofp(value, self.floats) if value.type == self.flags else value
+
+    def as_flag(self, value: Value) -> Value:
+        if value.type == self.flags:
+            return value
+        return self.builder.fcmp_unordered("!=", value, self.constant(0.0))
+
+
+def arithmetic(name: str, v: Vectors, *operands: Value) -> Value:
+    return getattr(v.builder, name)(*map(v.as_number, operands))
+
+
+def logic(name: str, v: Vectors, *operands: Value) -> Value:
+    return getattr(v.builder, name)(*map(v.as_flag, operands))
+
+
+def instruction(name: str, v: Vectors, *operands: Value) -> Value:
+    return v.intrinsic(name, *map(v.as_number, operands))
+
+
+def compare(sign: str, v: Vectors, a: Value, b: Value) -> Value:
+    """With a NaN, only != is true."""
+    method = v.builder.fcmp_unordered if sign == "!=" else v.builder.fcmp_ordered
+    return method(sign, v.as_number(a), v.as_number(b))
+
+
+def where(v: Vectors, condition: Value, a: Value, b: Value) -> Value:
+    return v.builder.select(v.as_flag(condition), v.as_number(a), v.as_number(b))
+
+
+def library(name: str, v: Vectors, x: Value) -> Value:
+    """The C library's function, a lane at a time."""
+    x = v.as_number(x)
+    for lane in map(SMALL, range(v.lanes)):
+        result = v.call(name, DOUBLE, v.builder.extract_element(x, lane))
+        x = v.builder.insert_element(x, result, lane)
+    return x
+
+
+def two_to(v: Vectors, k: Value) -> Value:
+    """2ᵏ for an integer from −1022 to 1023. Adding 2⁵² leaves an integer in the lowest bits."""
+    biased = v.builder.fadd(k, v.constant(2.0**FRACTION_BITS + EXPONENT_BIAS))
+    bits = v.builder.shl(v.builder.bitcast(biased, v.words), v.constant(FRACTION_BITS))
+    return v.builder.bitcast(bits, v.floats)
+
+
+def exponent(v: Vectors, x: Value) -> Value:
+    """The k for which x/2ᵏ is between √½ and √2, where x is positive and normal."""
+    return v.builder.sitofp(v.builder.ashr(_past_root(v, x), v.constant(FRACTION_BITS)), v.floats)
+
+
+def mantissa(v: Vectors, x: Value) -> Value:
+    """That x/2ᵏ."""
+    fraction = v.builder.and_(_past_root(v, x), v.constant(2**FRACTION_BITS - 1))
+    return v.builder.bitcast(v.builder.add(fraction, v.constant(ROOT_HALF)), v.floats)
+
+
+def _past_root(v: Vectors, x: Value) -> Value:
+    return v.builder.sub(v.builder.bitcast(x, v.words), v.constant(ROOT_HALF))
+
+
+# By NumPy's name for the operation, where it has one.
+OPERATIONS: dict[str, Callable[..., Value]] = {
+    "add": partial(arithmetic, "fadd"),
+    "subtract": partial(arithmetic, "fsub"),
+    "multiply": partial(arithmetic, "fmul"),
+    "divide": partial(arithmetic, "fdiv"),
+    "negative": partial(arithmetic, "fneg"),
+    "bitwise_and": partial(logic, "and_"),
+    "bitwise_or": partial(logic, "or_"),
+    "invert": partial(logic, "not_"),
+    "less": partial(compare, "<"),
+    "less_equal": partial(compare, "<="),
+    "greater": partial(compare, ">"),
+    "greater_equal": partial(compare, ">="),
+    "equal": partial(compare, "=="),
+    "not_equal": partial(compare, "!="),
+    "absolute": partial(instruction, "fabs"),
+    "sqrt": partial(instruction, "sqrt"),
+    "rint": partial(instruction, "rint"),
+    "floor": partial(instruction, "floor"),
+    "copysign": partial(instruction, "copysign"),
+    "fma": partial(instruction, "fma"),
+    "arctan": partial(library, "atan"),
+    "sinh": partial(library, "sinh"),
+    "cosh": partial(library, "cosh"),
+    "erf": partial(library, "erf"),
+    "erfc": partial(library, "erfc"),
+    "where": where,
+    "two_to": two_to,
+    "exponent": exponent,
+    "mantissa": mantissa,
+}
