@@ -1,0 +1,127 @@
+import json
+import shutil
+import subprocess
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+from markdown_it import MarkdownIt
+
+from verify.files import write_atomically
+from verify.report.document import (
+    Document,
+    Equation,
+    Figure,
+    Fold,
+    Line,
+    Listing,
+    Paragraph,
+    Proof,
+    Section,
+    Table,
+    code,
+    paragraph,
+)
+from verify.report.figures.canvas import Frame
+from verify.report.figures.lines import plot_curves
+from verify.report.rendering import render
+from verify.report.rendering.breaking import clauses
+from verify.report.rendering.mathml import to_mathml
+
+AWKWARD = [
+    "<script>alert(1)</script><img src=x onerror=y>",
+    r"\input{secret} $\frac{a$ 100% #1 a_b^c & ~ }",
+    "**bold** `code` [link](x) ![image](x) | cell &amp; ~~gone~~",
+    "# heading\n\n- item\n```\n</details>",
+    "1. first",
+    "- dash",
+    "[optional] * \\end{listing} ^^5c",
+    "größe 年龄 возраст 🙂 σ″ x̊ᵀw₀",
+]
+
+
+def document_with(text):
+    x = np.linspace(0, 1, 3)
+    panel = plot_curves(Frame("plot", text, (text, text)), {text: (x, x)})
+    blocks = [
+        Paragraph(text),
+        paragraph("Before {} and {} after.", text, code(text)),
+        Table([text, text], [[text, code(text)], [text, text]], "lp"),
+        Listing(text, "shell"),
+        Figure([panel], text),
+        Fold(text, [Proof([Line(1, "a < b", text)])]),
+    ]
+    return Document(text, [], [Section(text, blocks)])
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        if tag != "span":
+            self.tags.append((tag, [name for name, _ in attributes]))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def pages_of(text):
+    files = render(document_with(text))
+    markdown = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+    return Page(files[Path("report.html")]), Page(markdown.render(files[Path("report.md")]))
+
+
+@pytest.fixture(scope="module")
+def harmless_pages():
+    return pages_of("harmless")
+
+
+@pytest.mark.parametrize("text", [" ".join(AWKWARD), *AWKWARD[3:6]])
+def test_users_text_adds_no_markup_to_html_or_markdown(text, harmless_pages):
+    for page, harmless in zip(pages_of(text), harmless_pages, strict=True):
+        assert page.tags == harmless.tags
+        assert f"Before {' '.join(text.split())} and" in " ".join(page.text.split())
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_any_text_compiles_as_latex(tmp_path):
+    every_character = " ".join(map(chr, [*range(1, 0x500), *range(0x1D00, 0x2300), 0x2AAF, 0x2AB0]))
+    document = document_with(" ".join(AWKWARD))
+    document.lead.extend([*map(Paragraph, AWKWARD), Paragraph(every_character)])
+    write_atomically({tmp_path / path: content for path, content in render(document).items()})
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "report.tex"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
+    assert run.returncode == 0, run.stdout[-2000:]
+
+
+def test_json_keeps_text_and_mathematics_apart():
+    blocks = [paragraph("$x$ and {}", "$y$"), Equation("a = b")]
+    files = render(Document("T", [], [Section("S", blocks, {"cost": 0.1})]))
+    content = json.loads(files[Path("report.json")])
+    assert content["results"] == {"cost": 0.1}
+    assert content["sections"][0]["blocks"] == [
+        {"type": "paragraph", "text": [{"math": "x"}, " and ", "$y$"]},
+        {"type": "equation", "latex": "a = b"},
+    ]
+
+
+def test_text_inside_mathematics_is_escaped():
+    assert "<b>" not in to_mathml(r"\text{<b>}")
+
+
+@pytest.mark.parametrize(
+    ("latex", "expected"),
+    [
+        ("a + b = -c - d", [["a ", "{}+ b "], ["{}= -c ", "{}- d"]]),
+        (r"\left(a + b\right) \le (c - d)", [[r"\left(a + b\right) "], [r"{}\le (c - d)"]]),
+        (r"\sum_{p=1} e^{-x}", [[r"\sum_{p=1} e^{-x}"]]),
+        (r"\begin{cases} a & z < 0 \end{cases}", [[r"\begin{cases} a & z < 0 \end{cases}"]]),
+        (r"x, \quad -y", [[r"x, \quad"], [" -y"]]),
+    ],
+)
+def test_formulas_break_only_at_their_outermost_operators(latex, expected):
+    assert clauses(latex) == expected

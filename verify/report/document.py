@@ -1,0 +1,171 @@
+"""What a report says, as plain frozen data. The renderers only lay it out.
+
+A bare `str` is always literal text, whoever wrote it. Mathematics and emphasis come only from
+`Span`s, so that a column name can never turn into markup.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+
+@dataclass(frozen=True)
+class Span:
+    """A run of a line. The text of a "math" span is LaTeX; every other text is literal."""
+
+    kind: Literal["plain", "math", "code", "strong", "verdict"]
+    text: str
+
+
+Text: TypeAlias = str | Span | tuple["Text", ...]
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: Text
+
+
+@dataclass(frozen=True)
+class Equation:
+    latex: str
+
+
+@dataclass(frozen=True)
+class Listing:
+    source: str
+    language: Literal["python", "shell", "text"]
+
+
+@dataclass(frozen=True)
+class Table:
+    """`columns` has a letter for each column: l for short text, r for numbers, p for prose."""
+
+    header: list[Text]
+    rows: list[list[Text]]
+    columns: str
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One plot. Panels stand side by side where there is room, and stack where there is not."""
+
+    name: str
+    description: str
+    png: bytes = field(repr=False)
+
+    @property
+    def path(self) -> str:
+        return f"figures/{self.name}.png"
+
+
+@dataclass(frozen=True)
+class Figure:
+    panels: list[Panel]
+    caption: Text
+
+
+@dataclass(frozen=True)
+class Line:
+    """One step of a proof: a numbered statement, and why it holds."""
+
+    number: int
+    latex: str
+    reason: Text
+
+
+@dataclass(frozen=True)
+class Proof:
+    lines: list[Line]
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Detail that a first reading can skip."""
+
+    summary: str
+    blocks: list["Block"]
+
+
+@dataclass(frozen=True)
+class Section:
+    """`results` holds the section's numbers at full precision, for programs that read the JSON."""
+
+    title: Text
+    blocks: list["Block"]
+    results: Mapping[str, Any] = field(default_factory=dict)
+
+
+Block: TypeAlias = Paragraph | Equation | Listing | Table | Figure | Proof | Fold | Section
+
+
+@dataclass(frozen=True)
+class Document:
+    title: str
+    lead: list[Block]
+    sections: list[Section]
+
+    def walk(self) -> Iterator[Block]:
+        """Every block, in reading order."""
+        return _walk([*self.lead, *self.sections])
+
+    @property
+    def panels(self) -> list[Panel]:
+        figures = (block for block in self.walk() if isinstance(block, Figure))
+        return [panel for figure in figures for panel in figure.panels]
+
+    @property
+    def results(self) -> dict[str, Any]:
+        sections = (block for block in self.walk() if isinstance(block, Section))
+        return {key: value for section in sections for key, value in section.results.items()}
+
+
+def _walk(blocks: Sequence[Block]) -> Iterator[Block]:
+    for block in blocks:
+        yield block
+        if isinstance(block, Section | Fold):
+            yield from _walk(block.blocks)
+
+
+def spans(text: Text) -> Iterator[Span]:
+    """The text as a flat run of spans."""
+    if isinstance(text, tuple):
+        for part in text:
+            yield from spans(part)
+    elif text:
+        yield Span("plain", text) if isinstance(text, str) else text
+
+
+def math(latex: str) -> Span:
+    return Span("math", latex)
+
+
+def code(text: str) -> Span:
+    return Span("code", text)
+
+
+def verdict(word: str) -> Span:
+    return Span("verdict", word)
+
+
+def prose(template: str, *values: Text) -> Text:
+    """Our own sentence, with $mathematics$, `code` and **emphasis**.
+
+    Each {} outside those takes the next value, which is never read as markup.
+    """
+    remaining = iter(values)
+
+    def read(piece: str) -> Text:
+        if piece == "{}":
+            return next(remaining)
+        if piece.startswith("**"):
+            return Span("strong", piece[2:-2])
+        if piece.startswith(("$", "`")):
+            return Span("math" if piece[0] == "$" else "code", piece[1:-1])
+        return piece
+
+    return tuple(map(read, re.split(r"(\$.+?\$|`.+?`|\*\*.+?\*\*|\{\})", template)))
+
+
+def paragraph(template: str, *values: Text) -> Paragraph:
+    return Paragraph(prose(template, *values))

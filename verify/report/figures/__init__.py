@@ -1,0 +1,1 @@
+"""Plots: arrays in, panels out. Nothing here knows about losses."""

@@ -1,0 +1,121 @@
+"""The look that every plot shares.
+
+Plots use neither pyplot, rcParams nor mathtext, all of which are global: so several threads can
+draw at once, and a "$" in a column's name is only a dollar sign.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from io import BytesIO
+from typing import Any, TypeAlias
+
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.font_manager import findfont, get_font
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from numpy.typing import NDArray
+from PIL import Image
+
+from verify.report.document import Panel
+
+Array: TypeAlias = NDArray[np.float64]
+
+INK, QUIET, RULE = "#1d2430", "#596273", "#d9dde4"
+# Okabe and Ito's colours, which readers who are colour-blind can tell apart, and two more.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c564b")
+MARKERS = "os^Dv"
+HALF, THIRD = (4.3, 3.3), (3.0, 2.8)  # inches, for a panel that takes this share of the page
+
+_DOTS_PER_INCH = 200
+_LONGEST_LABEL = 36
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A plot's file name, its title, and the labels of its two or three axes."""
+
+    name: str
+    title: str
+    labels: Sequence[str]
+    size: tuple[float, float] = HALF
+
+    def axes(self) -> Any:
+        solid = len(self.labels) == 3
+        figure = Figure(self.size, _DOTS_PER_INCH, layout=None if solid else "constrained")
+        if solid:
+            axes = figure.add_axes((0.0, 0.07, 0.92, 0.88), projection="3d", computed_zorder=False)
+        else:
+            axes = figure.add_subplot()
+            axes.spines[["top", "right"]].set_visible(False)
+            axes.spines[:].set_color(QUIET)
+        axes.set_title(legible(self.title), size=10, color=INK, parse_math=False, pad=6 - 6 * solid)
+        axes.tick_params(labelsize=8 - solid, colors=QUIET, pad=3 - 5 * solid)
+        for letter, label in zip("xyz", self.labels, strict=False):
+            axis = getattr(axes, f"{letter}axis")
+            axis.set_label_text(legible(label), size=9, color=INK, parse_math=False)
+            axis.labelpad = 3 - 9 * solid
+            axis.set_major_locator(MaxNLocator(4 if solid else 6, steps=[1, 2, 5, 10]))
+            axis.get_offset_text().set_size(8)
+        return axes
+
+    def panel(self, axes: Any) -> Panel:
+        _add_legend(axes)
+        canvas = FigureCanvasAgg(axes.figure)
+        canvas.draw()
+        # A palette makes the file a third of the size, and the page holds every plot.
+        picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+        png = BytesIO()
+        picture.quantize(method=Image.Quantize.MAXCOVERAGE).save(png, "png")
+        return Panel(self.name, self.title, png.getvalue())
+
+
+def _add_legend(axes: Any) -> None:
+    """Below the plot, where it can hide nothing."""
+    handles, labels = axes.get_legend_handles_labels()
+    if not labels or axes.name == "3d":
+        return
+    characters = 14 * axes.figure.get_figwidth()
+    columns = max(1, int(characters // (max(map(len, labels)) + 5)))
+    legend = axes.figure.legend(
+        handles,
+        map(legible, labels),
+        loc="outside lower center",
+        ncols=columns,
+        fontsize=8,
+        frameon=False,
+        columnspacing=1.2,
+        handletextpad=0.5,
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+
+
+def legible(label: str) -> str:
+    """The label on one short line, with "?" for each character that the font lacks."""
+    font = get_font(findfont("DejaVu Sans"))
+    line = "".join(c if font.get_char_index(ord(c)) else "?" for c in " ".join(label.split()))
+    return line if len(line) <= _LONGEST_LABEL + 10 else f"{line[:_LONGEST_LABEL]}…"
+
+
+def label_powers_of_ten(axis: Any) -> None:
+    axis.set_major_formatter(FuncFormatter(lambda value, _: _power_of_ten(value)))
+    axis.set_minor_locator(NullLocator())
+
+
+def _power_of_ten(value: float) -> str:
+    exponent = round(np.log10(abs(value))) if value else 0
+    size = f"{abs(value):g}" if abs(exponent) < 3 else "10" + str(exponent).translate(_SUPERSCRIPTS)
+    return f"−{size}" if value < 0 else size
+
+
+def colour(index: int) -> str:
+    return COLOURS[index % len(COLOURS)]
+
+
+def padded(values: Array, points: int, margin: float = 0.08) -> Array:
+    """An even grid that covers the values, with room to spare."""
+    low, high = values.min(), values.max()
+    room = margin * (high - low) or 1.0
+    return np.linspace(low - room, high + room, points)

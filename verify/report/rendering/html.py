@@ -1,0 +1,139 @@
+"""The report as one self-contained page: no script, no network, its own mathematics font."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from html import escape
+from importlib.resources import files
+
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import get_lexer_by_name
+
+from verify.report.document import (
+    Block,
+    Document,
+    Equation,
+    Figure,
+    Fold,
+    Line,
+    Listing,
+    Panel,
+    Paragraph,
+    Proof,
+    Section,
+    Span,
+    Table,
+    Text,
+    spans,
+)
+from verify.report.rendering.breaking import clauses
+from verify.report.rendering.mathml import font_face, to_mathml
+
+_PAGE = """<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{title}</title>
+<style>
+{style}
+{font}
+</style>
+</head>
+<body>
+{body}
+</body>
+</html>
+"""
+
+
+def to_html(document: Document) -> str:
+    numbered = list(enumerate(document.sections, start=1))
+    contents = "".join(f'<li><a href="#s{n}">{_text(s.title)}</a></li>' for n, s in numbered)
+    sections = (
+        f'<section id="s{n}">\n{_block(section, level=2)}\n</section>' for n, section in numbered
+    )
+    body = "\n".join(
+        [
+            f"<header>\n<h1>{escape(document.title)}</h1>\n{_blocks(document.lead, 2)}\n</header>",
+            f'<nav aria-label="Contents"><ol>{contents}</ol></nav>',
+            "<main>",
+            *sections,
+            "</main>",
+        ]
+    )
+    style = (files(__package__) / "page.css").read_text(encoding="utf-8")
+    return _PAGE.format(title=escape(document.title), style=style, font=font_face(body), body=body)
+
+
+def _blocks(blocks: Sequence[Block], level: int) -> str:
+    return "\n".join(_block(block, level) for block in blocks)
+
+
+def _block(block: Block, level: int) -> str:
+    match block:
+        case Paragraph(text):
+            return f"<p>{_text(text)}</p>"
+        case Equation(latex):
+            return f'<div class="equation">{_formula(latex, display=True)}</div>'
+        case Listing(source, language):
+            marked = highlight(source, get_lexer_by_name(language), HtmlFormatter(nowrap=True))
+            return f'<pre class="{language}"><code>{marked}</code></pre>'
+        case Table():
+            return _table(block)
+        case Figure(panels, caption):
+            images = f'<div class="panels of-{len(panels)}">{"".join(map(_image, panels))}</div>'
+            return f"<figure>{images}<figcaption>{_text(caption)}</figcaption></figure>"
+        case Proof(lines):
+            return "\n".join(map(_line, lines))
+        case Fold(summary, inner):
+            content = _blocks(inner, level)
+            return f"<details><summary>{_text(summary)}</summary>\n{content}\n</details>"
+        case Section(title, inner):
+            return f"<h{level}>{_text(title)}</h{level}>\n{_blocks(inner, level + 1)}"
+
+
+def _table(table: Table) -> str:
+    def row(cells: Sequence[Text], tag: str) -> str:
+        pairs = zip(table.columns, cells, strict=True)
+        return "".join(f'<{tag} class="{kind}">{_text(cell)}</{tag}>' for kind, cell in pairs)
+
+    body = "\n".join(f"<tr>{row(cells, 'td')}</tr>" for cells in table.rows)
+    head = f"<thead><tr>{row(table.header, 'th')}</tr></thead>"
+    kind = "worded" if "p" in table.columns else "numeric"
+    return f'<div class="table {kind}"><table>{head}<tbody>\n{body}\n</tbody></table></div>'
+
+
+def _image(panel: Panel) -> str:
+    data = b64encode(panel.png).decode()
+    return f'<img alt="{escape(panel.description)}" src="data:image/png;base64,{data}">'
+
+
+def _line(line: Line) -> str:
+    return (
+        f'<div class="step"><span class="number">({line.number})</span>'
+        f'<div class="claim">{_formula(line.latex, display=True)}</div>'
+        f'<div class="reason">{_text(line.reason)}</div></div>'
+    )
+
+
+def _formula(latex: str, *, display: bool) -> str:
+    parts = ("".join(to_mathml(term, display=display) for term in part) for part in clauses(latex))
+    return "".join(f'<span class="clause">{part}</span>' for part in parts)
+
+
+def _text(text: Text) -> str:
+    return "".join(map(_span, spans(text)))
+
+
+def _span(span: Span) -> str:
+    literal = escape(span.text)
+    match span.kind:
+        case "plain":
+            return literal
+        case "math":
+            return _formula(span.text, display=False)
+        case "code" | "strong":
+            return f"<{span.kind}>{literal}</{span.kind}>"
+        case "verdict":
+            return f'<span class="verdict {literal}">{literal}</span>'

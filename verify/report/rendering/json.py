@@ -1,0 +1,32 @@
+"""The report as strict JSON: its results at full precision, then the document itself."""
+
+import json
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+from verify.report.document import Document, Panel, Span, spans
+
+
+def to_json(document: Document) -> str:
+    content = {
+        "title": document.title,
+        "results": document.results,
+        "lead": _data(document.lead),
+        "sections": _data(document.sections),
+    }
+    return json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+
+
+def _data(value: Any) -> Any:
+    match value:
+        case Panel():
+            return {"file": value.path, "description": value.description}
+        case Span() | tuple():
+            return [s.text if s.kind == "plain" else {s.kind: s.text} for s in spans(value)]
+        case list():
+            return [_data(item) for item in value]
+        case _ if is_dataclass(value):
+            names = [field.name for field in fields(value) if field.name != "results"]
+            kind = type(value).__name__.lower()
+            return {"type": kind} | {name: _data(getattr(value, name)) for name in names}
+    return value

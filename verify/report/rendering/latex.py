@@ -1,0 +1,134 @@
+"""The report as a LaTeX article that pdflatex compiles with a basic installation."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+
+from verify.report.document import (
+    Block,
+    Document,
+    Equation,
+    Figure,
+    Fold,
+    Line,
+    Listing,
+    Paragraph,
+    Proof,
+    Section,
+    Span,
+    Table,
+    Text,
+    spans,
+)
+from verify.report.rendering.breaking import clauses
+from verify.report.rendering.tex_text import literal
+
+_HEADINGS = ("section", "subsection", "subsubsection")
+_COLOURS = {
+    "proved": "good",
+    "passed": "sampled",
+    "tested": "sampled",
+    "refuted": "bad",
+    "failed": "bad",
+    "skipped": "quiet",
+}
+
+
+def to_latex(document: Document) -> str:
+    preamble = (files(__package__) / "preamble.tex").read_text(encoding="utf-8")
+    title = rf"{{\raggedright\huge\bfseries {literal(document.title)}\par}}\medskip"
+    body = _blocks([*document.lead, *document.sections], level=0)
+    return "\n\n".join([preamble, r"\begin{document}", title, body, "\\end{document}\n"])
+
+
+def _blocks(blocks: Sequence[Block], level: int) -> str:
+    return "\n\n".join(_block(block, level) for block in blocks)
+
+
+def _block(block: Block, level: int) -> str:
+    match block:
+        case Paragraph(text):
+            return _text(text)
+        case Equation(latex):
+            return rf"\display{{{_formula(latex)}}}"
+        case Listing(source):
+            lines = (rf"\codeline{{{_code(line)}}}" for line in source.rstrip().splitlines())
+            return "\n".join([r"\begin{listing}", *lines, r"\end{listing}"])
+        case Table():
+            return _table(block)
+        case Figure(panels, caption):
+            width = f"{0.99 / max(len(panels), 1.7):.3f}"
+            images = "".join(rf"\includegraphics[width={width}\linewidth]{{{p.path}}}" for p in panels)
+            return f"\\plots{{{images}}}\n{{{_text(caption)}}}"
+        case Proof(lines):
+            return "\n".join(map(_line, lines))
+        case Fold(summary, inner):
+            return f"\\begin{{detail}}{{{_text(summary)}}}\n{_blocks(inner, level)}\n\\end{{detail}}"
+        case Section(title, inner):
+            return f"\\{_HEADINGS[level]}{{{_text(title)}}}\n\n{_blocks(inner, level + 1)}"
+
+
+def _table(table: Table) -> str:
+    def row(cells: Sequence[str]) -> str:
+        return " & ".join(cells) + r" \\"
+
+    return "\n".join(
+        [
+            rf"{{\small\begin{{longtable}}{{@{{}}{_columns(table)}@{{}}}}",
+            r"\toprule",
+            row([rf"\textbf{{{_text(cell)}}}" for cell in table.header]),
+            r"\midrule\endhead",
+            *(row([_text(cell) for cell in cells]) for cells in table.rows),
+            r"\bottomrule",
+            r"\end{longtable}}",
+        ]
+    )
+
+
+def _columns(table: Table) -> str:
+    """Columns of prose share, by the length of their text, the width that the others leave."""
+    lengths = [
+        max(sum(len(span.text) for span in spans(cell)) for cell in column)
+        for column in zip(table.header, *table.rows, strict=True)
+    ]
+    sized = list(zip(table.columns, lengths, strict=True))
+    taken = sum(min(length, 16) / 90 for kind, length in sized if kind != "p") + len(sized) / 45
+    room = max(1 - taken, 0.2) / (sum(length**0.5 for kind, length in sized if kind == "p") or 1)
+    return "".join(
+        rf">{{\raggedright\arraybackslash}}p{{{room * length**0.5:.2f}\linewidth}}"
+        if kind == "p"
+        else kind
+        for kind, length in sized
+    )
+
+
+def _line(line: Line) -> str:
+    return f"\\step{{{line.number}}}{{{_formula(line.latex)}}}\n  {{{_text(line.reason)}}}"
+
+
+def _formula(latex: str) -> str:
+    parts = (r"\penalty500".join(rf"\term{{{t} }}" for t in part) for part in clauses(latex))
+    return r"\allowbreak".join(parts)
+
+
+def _code(text: str) -> str:
+    """Spaces are kept, and a long line may break at any of them or after a slash."""
+    spelled = literal(text).replace("'", r"\textquotesingle{}")
+    return spelled.replace(" ", "\\ ").replace("/", r"/\allowbreak{}")
+
+
+def _text(text: Text) -> str:
+    return "".join(map(_span, spans(text)))
+
+
+def _span(span: Span) -> str:
+    match span.kind:
+        case "plain":
+            return literal(span.text)
+        case "math":
+            return f"${span.text}$"
+        case "code":
+            return rf"\texttt{{{_code(span.text)}}}"
+        case "strong":
+            return rf"\textbf{{{literal(span.text)}}}"
+        case "verdict":
+            return rf"\verdict{{{_COLOURS.get(span.text, 'open')}}}{{{literal(span.text)}}}"

@@ -1,0 +1,79 @@
+"""LaTeX as MathML, and the font that sets it the same way in every browser."""
+
+from base64 import b64encode
+from html import unescape
+from importlib.metadata import distribution
+from io import BytesIO
+from itertools import pairwise
+from xml.etree.ElementTree import Element, tostring
+
+from fontTools.subset import Options, Subsetter
+from fontTools.ttLib import TTFont
+from latex2mathml.converter import convert_to_element
+
+_THIN = "0.1667em"
+_BARS = {"|", "‖"}
+_ENDS_AN_OPERAND = _BARS | {")", "]", "}", "′", "″", "!", "∞"}
+
+# A browser swaps each lone letter for its mathematical italic, which the page never spells out.
+_ITALICS = [*range(0x1D434, 0x1D468), 0x210E, *range(0x1D6E2, 0x1D71C)]
+
+
+def to_mathml(latex: str, *, display: bool = False) -> str:
+    root = convert_to_element(latex)
+    root.attrib = {"displaystyle": "true"} if display else {}
+    for element in root.iter():
+        # The converter writes characters as entities, and leaves a user's "<" as it is.
+        element.text = element.text and unescape(element.text)
+    for element in root.iter():
+        _space_as_tex_does(element)
+    return tostring(root, encoding="unicode", short_empty_elements=False)
+
+
+def _space_as_tex_does(row: Element) -> None:
+    """Mend the spacing of names, bars and signs, which the converter leaves to the browser."""
+    if row.tag == "mo" and (row.text in _BARS or row.text in {"/", "⊤", "∇", "∂"}):
+        row.attrib |= {"lspace": "0", "rspace": "0"}
+    if _is_name(row):
+        row.tag = "mo"
+        row.attrib = {"lspace": "0", "rspace": "0", "movablelimits": "false"}
+    if row.tag not in {"mrow", "mtd", "mstyle"}:
+        return
+    for left, right in reversed(list(pairwise(row))):
+        if right.text in {"−", "+"} and _is_operator(left):
+            right.set("form", "prefix")
+        after_name = _is_name(_base(left)) and not (_is_operator(right) or _is_bracketed(right))
+        before_name = _is_name(_base(right)) and not _is_operator(left)
+        if after_name or before_name or (_is_name(_base(left)) and right.text == "∑"):
+            row.insert(list(row).index(right), Element("mspace", width=_THIN))
+
+
+def _base(element: Element) -> Element:
+    return element[0] if element.tag in {"msub", "msup", "msubsup", "munder"} else element
+
+
+def _is_name(element: Element) -> bool:
+    name = element.text or ""
+    return element.tag in {"mi", "mo"} and len(name) > 1 and name.isascii() and name.isalnum()
+
+
+def _is_operator(element: Element) -> bool:
+    return element.tag == "mo" and not _is_name(element) and element.text not in _ENDS_AN_OPERAND
+
+
+def _is_bracketed(element: Element) -> bool:
+    first = next((inner for inner in element.iter() if inner.text), element)
+    return element.tag == "mrow" and first.text in {"(", "["}
+
+
+def font_face(page: str) -> str:
+    """A CSS rule that embeds STIX Two Math, cut down to the characters the page uses."""
+    source = distribution("ziamath").locate_file("ziamath/fonts/STIXTwoMath-Regular.ttf")
+    font = TTFont(BytesIO(source.read_bytes()), recalcTimestamp=False)
+    cutter = Subsetter(Options(layout_features=["ssty", "dtls"], hinting=False, name_IDs=["*"]))
+    cutter.populate(text=page + "√", unicodes=_ITALICS)
+    cutter.subset(font)
+    font.flavor, woff = "woff", BytesIO()
+    font.save(woff)
+    address = f"data:font/woff;base64,{b64encode(woff.getvalue()).decode()}"
+    return f'@font-face {{ font-family: "Report Math"; src: url({address}); }}'

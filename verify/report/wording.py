@@ -1,0 +1,39 @@
+"""Numbers and lists as a reader expects to see them."""
+
+from collections.abc import Iterable, Sequence
+from math import isinf, isnan
+
+from verify.report.document import Span, Text, math
+
+
+def number_latex(value: float, digits: int = 6) -> str:
+    if isnan(value):
+        return r"\mathrm{NaN}"
+    if isinf(value):
+        return r"\infty" if value > 0 else r"-\infty"
+    mantissa, _, exponent = f"{value + 0.0:.{digits}g}".partition("e")
+    return rf"{mantissa} \times 10^{{{int(exponent)}}}" if exponent else mantissa
+
+
+def number(value: float, digits: int = 6) -> Span:
+    return math(number_latex(value, digits))
+
+
+def vector(values: Iterable[float], digits: int = 6) -> Span:
+    return math("(" + r",\, ".join(number_latex(value, digits) for value in values) + ")")
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(items: Sequence[Text]) -> Text:
+    """The items as "a, b and c"."""
+    if len(items) < 2:
+        return tuple(items)
+    return (*((item, ", ") for item in items[:-2]), items[-2], " and ", items[-1])
+
+
+def sentence(text: str) -> str:
+    """Close the text with a full stop, unless it is empty or has one."""
+    return text if not text or text.endswith((".", "?", "!")) else f"{text}."
