@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 import sympy
-from sympy import Basic, Expr, Float, Piecewise, Rational, S, Sum
+from sympy import Basic, Expr, Float, Piecewise, Rational, S
 from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
@@ -22,12 +22,12 @@ def plain(expression: Expr) -> str:
 
 def latex(expression: Expr) -> str:
     """One line of LaTeX that needs only amsmath and amssymb, and that GitHub renders."""
-    return LATEX(expression)
+    return _Latex()(expression)
 
 
 def unicode(expression: Expr) -> str:
     """One line for a terminal: σ(yz)(1 − σ(yz))."""
-    return UNICODE(expression)
+    return _Unicode()(expression)
 
 
 class _Plain(StrPrinter):
@@ -153,7 +153,7 @@ class _Unicode(Typesetter):
 
     def fraction(self, above: Sequence[Expr], below: Sequence[Expr]) -> str:
         top, bottom = self.storey(above, bare=False), self.storey(below, bare=False)
-        if len(below) > 1 or isinstance(below[0], Sum):
+        if len(below) > 1:
             bottom = self.brackets(bottom)
         return f"{top}/{bottom}"
 
@@ -183,7 +183,3 @@ def _is_letter(text: str) -> bool:
 
 def _tight(text: str) -> str:
     return text if text.isdigit() or re.fullmatch(r"\w[₀-₉ᵢⱼₖ-ₜ]*", text) else f"({text})"
-
-
-LATEX: Typesetter = _Latex()
-UNICODE: Typesetter = _Unicode()

@@ -77,7 +77,10 @@ class Typesetter(ABC):
         if isinstance(part, exp):
             return self.power("e", self(part.exp))
         if isinstance(part, Sum):
-            return self.sum(*map(self, part.limits[0]), self._factor(part.function, last=True))
+            text = self._factor(part.function, last=True)
+            for limits in part.limits:
+                text = self.sum(*map(self, limits), text)
+            return text
         return self._atom(part) if part.is_Atom else self._call(part)
 
     def _atom(self, atom: Expr) -> str:
@@ -91,6 +94,9 @@ class Typesetter(ABC):
 
     def _terms(self, total: Add) -> str:
         terms = total.as_ordered_terms()
+        numbers = [term.as_coeff_Mul()[0] for term in terms]
+        if all(n.is_Rational and 1 < n.q == numbers[0].q and not decimal(n) for n in numbers):
+            return self.fraction([total * numbers[0].q], [S(numbers[0].q)])
         if len(terms) == 2 and terms[1] is S.One:
             terms.reverse()
         first = next((term for term in terms if not _is_negative(term)), terms[0])
@@ -117,8 +123,9 @@ class Typesetter(ABC):
         )
         if not below:
             return self.product(self._each(above))
-        beside = [factor for factor in above if _is_large(factor)]
-        on_top = [factor for factor in above if not _is_large(factor)] or [S.One]
+        lone_phrases = all(isinstance(factor, Phrase) for factor in above)
+        beside = [] if lone_phrases or any(map(_is_large, below)) else [*filter(_is_large, above)]
+        on_top = [factor for factor in above if factor not in beside] or [S.One]
         fraction = self.fraction(on_top, below)
         return (
             self.product([self.coefficient(fraction), *self._each(beside)]) if beside else fraction
@@ -126,7 +133,9 @@ class Typesetter(ABC):
 
     def storey(self, factors: Sequence[Expr], *, bare: bool) -> str:
         """One side of a fraction. A lone sum may go `bare` of its brackets."""
-        return self(factors[0]) if bare and len(factors) == 1 else self.product(self._each(factors))
+        if bare and len(factors) == 1:
+            return self(factors[0])
+        return self.product([self._factor(factor, last=False) for factor in factors])
 
     def _each(self, factors: Sequence[Expr]) -> list[str]:
         return [self._factor(f, last=f is factors[-1]) for f in factors]

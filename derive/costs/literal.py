@@ -1,0 +1,107 @@
+"""The derived matrix forms, lambdified just as they stand.
+
+They form P × P matrices and overflow as the textbook formulas do. They are the reference that any
+faster or safer assembly is tested against.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import attrgetter
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+from sympy import Dummy, Expr, MatrixExpr, MatrixSymbol, lambdify
+
+from derive.costs.bounds import form_of
+from derive.costs.derivatives import gradient, has_seams, hessian
+from derive.costs.model import CLASSIFIER, PENALISED, RIDGE, SCORE, WEIGHTS, Cost, X, shares, v
+from derive.costs.reasoning import ALWAYS
+from derive.formula.definition import Formula
+from derive.formula.language import ROWS, differentiate, unfold, y, z
+from derive.proof.indexed.terms import Entry, Largest, Table, i, p, table
+
+Array = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class MatrixForms:
+    """The cost of `formula` on some data. `inputs` is X̊, with its column of ones if it has one."""
+
+    formula: Formula
+    inputs: Array
+    labels: Array
+    sample_weight: Array | None = None
+    bias: bool = True
+    l2: float = 0.0
+
+    def scores(self, w: Array) -> Array:
+        ALWAYS.step(SCORE, "=", Entry(X * WEIGHTS, p, 0), "")
+        return self._evaluate(X * WEIGHTS, {"w": w[:, None]}).ravel()
+
+    def predict(self, w: Array) -> Array:
+        """Each point's class, for a loss with two labels."""
+        negative, positive = self.formula.labels.low, self.formula.labels.high
+        return self._at_points(negative + (positive - negative) * (1 + CLASSIFIER) / 2, w)
+
+    def cost(self, w: Array) -> float:
+        cost = Cost.of(self.formula, weighted=True)
+        mean = table("β", shares[p], p).T * table("ℓ", cost.loss, p)
+        matrix = mean + RIDGE / 2 * WEIGHTS.T * PENALISED * WEIGHTS
+        ALWAYS.step(cost.value, "=", Entry(matrix, 0, 0), "")
+        losses = self._at_points(self.formula.expression, w)
+        return self._evaluate(matrix, {"w": w[:, None], "ℓ": losses[:, None]}).item()
+
+    def gradient(self, w: Array) -> Array:
+        derived = gradient(self.formula, weighted=True)
+        slopes = self._at_points(self._on_seams_too(derived.pointwise, 1), w)
+        return self._evaluate(derived.matrix, {"w": w[:, None], "d": slopes[:, None]}).ravel()
+
+    def hessian(self, w: Array) -> Array:
+        return self._evaluate(hessian(self.formula, weighted=True).matrix, self._curvatures(w))
+
+    def hessian_product(self, w: Array, direction: Array) -> Array:
+        matrix = hessian(self.formula, weighted=True).matrix * table("v", v[i], i)
+        return self._evaluate(matrix, {"v": direction[:, None], **self._curvatures(w)}).ravel()
+
+    def lipschitz(self, curvature: Expr) -> float:
+        """`curvature` is the loss's bound on |ℓ″|."""
+        form = form_of(self.formula, weighted=True)
+        largest = np.linalg.eigvalsh(self._evaluate(form.gram, {}))[-1]
+        return float(form.constant(curvature).subs({Largest(form.gram): largest, RIDGE: self.l2}))
+
+    def _curvatures(self, w: Array) -> dict[str, Array]:
+        second = self._on_seams_too(hessian(self.formula).pointwise, 2)
+        return {"diag(s)": np.diag(self._at_points(second, w))}
+
+    def _on_seams_too(self, derived: Expr, order: int) -> Expr:
+        """A derivation says nothing of seams, so with any, the derivative from the right is used."""
+        seams = has_seams(self.formula)
+        return differentiate(unfold(self.formula.expression), z, order) if seams else derived
+
+    def _at_points(self, formula: Expr, w: Array) -> Array:
+        function = lambdify((z, y), unfold(formula), [_numpy_functions(), "scipy", "numpy"])
+        with np.errstate(all="ignore"):  # a piece that is not selected may have no value
+            return function(self.scores(w), self.labels) + np.zeros(len(self.inputs))
+
+    def _evaluate(self, matrix: MatrixExpr, arrays: dict[str, Array]) -> Array:
+        count, width = self.inputs.shape
+        weight = np.ones(count) if self.sample_weight is None else self.sample_weight
+        share, penalised = weight / weight.sum(), np.arange(width) >= self.bias
+        data = {"X̊": self.inputs, "β": share[:, None], "B": np.diag(share), "D": np.diag(penalised)}
+        tables = list(matrix.atoms(Table))
+        letters = [MatrixSymbol(f"M{n}", *each.shape) for n, each in enumerate(tables)]
+        ridge = Dummy()
+        formula = matrix.xreplace({RIDGE: ridge, **dict(zip(tables, letters, strict=True))})
+        function = lambdify([ridge, *letters], formula, "numpy")
+        return function(self.l2, *((data | arrays)[each.args[0].name] for each in tables))
+
+
+def _numpy_functions() -> dict[str, Callable[..., Any]]:
+    modules = SimpleNamespace(np=np, special=special)
+    known = {
+        head.__name__: attrgetter(row.numpy)(modules) for head, row in ROWS.items() if row.numpy
+    }
+    return known | {"branch": lambda s, a, b, c: np.where(s < 0, a, np.where(s > 0, c, b))}

@@ -1,0 +1,115 @@
+"""The linear model and its cost, in the notation of every derivation."""
+
+from dataclasses import dataclass
+
+from sympy import Expr, Indexed, KroneckerDelta, MatrixExpr, S, Symbol
+
+from derive.catalogue import CATALOGUE
+from derive.costs.reasoning import Setting
+from derive.formula.definition import Formula, define
+from derive.formula.domains import NAMED, REAL
+from derive.formula.language import at_most, where, y, z
+from derive.proof.indexed.statements import Given
+from derive.proof.indexed.terms import N, P, array, at, gap, i, j, n, named, p, r, table, total
+
+x, w, v, labels, shares, penalised = map(array, ["x̊", "w", "v", "y", "β", "D"])
+RIDGE = Symbol("λ", real=True)
+
+SCORE = named("zₚ", total(x[p, n] * w[n], n))
+CLASSIFIER = where(at_most(0, z), 1, -1)
+POINT = named("x̊ₚ", x[p, i])
+OUTER = named("x̊ₚx̊ₚᵀ", x[p, i] * x[p, j])
+ALONG = named("vᵀx̊ₚ", total(v[i] * x[p, i], i))
+
+X = table("X̊", x[p, i], p, i)
+WEIGHTS = table("w", w[i], i)
+PENALISED = table("D", KroneckerDelta(i, j) * penalised[i], i, j)
+
+WEIGHTED_NOTE = (
+    "Each β is a point's share of the total weight, and B = diag(β). The ridge penalty is λ, "
+    "and D is diagonal, with 0 for the bias and 1 for every other weight."
+)
+
+
+def catalogued(name: str) -> Formula:
+    return define(CATALOGUE[name].formula, CATALOGUE[name].labels, name=name)
+
+
+def on_points(points: list[list[Expr]], classes: list[Expr]) -> dict[Expr, Expr]:
+    """The data that fixes P, N, each x̊ₚ and each label."""
+    rows = list(enumerate(points, 1))
+    inputs = {x[row, column]: each for row, point in rows for column, each in enumerate(point)}
+    sizes = {P: len(points), N: len(points[0]) - 1}
+    return sizes | inputs | {labels[row]: label for row, label in enumerate(classes, 1)}
+
+
+def diagonal(label: str, entry: Expr) -> MatrixExpr:
+    return table(label, KroneckerDelta(p, r) * entry, p, r)
+
+
+SHARES = diagonal("B", shares[p])
+
+
+def at_point(function: Expr) -> Expr:
+    """A formula in z and y, at point p."""
+    return at(function, SCORE, labels[p])
+
+
+def gap_at_point(premise: int) -> Expr:
+    """That premise, which is about z and y, at point p."""
+    return gap(premise, {z: SCORE, y: labels[p]})
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The mean of a loss over the points; if `weighted`, with sample weights and a ridge."""
+
+    loss: Expr  # at point p
+    weights: Indexed
+    conditions: Given = ()
+    weighted: bool = False
+
+    @classmethod
+    def of(cls, formula: Formula, *, weighted: bool = False) -> "Cost":
+        given = ((SCORE, formula.scores), (labels[p], formula.labels), *formula.ranges.items())
+        limited = tuple((term, domain) for term, domain in given if domain != REAL)
+        return cls(at_point(formula.expression), w[i], limited, weighted)
+
+    @property
+    def setting(self) -> Setting:
+        nonnegative = NAMED["nonnegative"]
+        more = ((shares[p], nonnegative), (RIDGE, nonnegative), (penalised[i], NAMED["0,1"]))
+        return Setting(self.conditions + (more if self.weighted else ()))
+
+    @property
+    def definition(self) -> Expr:
+        return self.mean(self.loss) + self.ridge * self.penalty(self.weights) / 2
+
+    @property
+    def value(self) -> Expr:
+        return named("g", self.definition)
+
+    @property
+    def ridge(self) -> Expr:
+        return RIDGE if self.weighted else S.Zero
+
+    @property
+    def scale(self) -> Expr:
+        return S.One if self.weighted else 1 / P
+
+    @property
+    def spread(self) -> MatrixExpr:
+        """With `scale`, it turns a column with an entry for each point into the mean of entry·x̊."""
+        return X.T * SHARES if self.weighted else X.T
+
+    def sum(self, term: Expr) -> Expr:
+        return total(shares[p] * term if self.weighted else term, p)
+
+    def mean(self, term: Expr) -> Expr:
+        return self.scale * self.sum(term)
+
+    @staticmethod
+    def penalty(entry: Indexed) -> Expr:
+        entry = entry.xreplace({i: n})  # SymPy would mistake a bound i for the i of ∂/∂wᵢ
+        form = total(penalised[n] * entry**2, *entry.indices)
+        return named(f"{entry.base}ᵀD{entry.base}", form)

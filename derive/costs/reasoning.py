@@ -1,0 +1,140 @@
+"""The moves that every derivation here is made of."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from sympy import Add, Expr, KroneckerDelta, Mul, Poly, S, Sum, Symbol, expand_mul
+
+from derive.formula.domains import Domain
+from derive.proof.checker import check
+from derive.proof.checker.sums.algebra import on_data
+from derive.proof.checker.sums.meaning import meaning
+from derive.proof.checker.sums.normal_form import normal, opened
+from derive.proof.indexed.statements import Given, Statement, Substitutions
+from derive.proof.indexed.terms import Term, gap, total
+from derive.proof.search import prove, refute
+from derive.proof.steps import Derivation, Relation, Step
+
+SECONDS = 60  # for claims known to be within the prover's reach: only a stalled machine needs it
+
+
+def justified(
+    claim: object,
+    rule: str,
+    premises: tuple[Step, ...] = (),
+    data: tuple[object, ...] = (),
+    note: str = "",
+) -> Step:
+    """Every step is made here or by the prover, so none exists that the checker has not passed."""
+    step = Step(claim, rule, premises, data, note)
+    check(step)
+    return step
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a run of steps takes as given, and the data that it is an example on."""
+
+    given: Given = ()
+    data: Substitutions = ()
+
+    def claim(self, left: Expr, op: str, right: Expr | int) -> Statement:
+        return Statement(S(left), op, S(right), self.given, self.data)
+
+    def step(
+        self,
+        left: Expr,
+        op: str,
+        right: Expr | int,
+        note: str,
+        *premises: Step,
+        by: Expr | None = None,
+    ) -> Step:
+        """`by` is left − right in a shape that shows its sign; by default, the premises' sum."""
+        if by is None and premises:
+            by = Add(*map(gap, range(len(premises))))
+        elif by is None:
+            by = S.Zero if op == "=" else left - right
+        return justified(self.claim(left, op, right), "algebra of sums", premises, (by,), note)
+
+    def hypothesis(self, left: Expr, op: str, right: int, note: str) -> Step:
+        return justified(self.claim(left, op, right), "hypothesis", note=note)
+
+    def differentiated(
+        self, equation: Step, variable: Expr, left: Expr, right: Expr, note: str
+    ) -> Step:
+        claim = self.claim(left, "=", right)
+        return justified(claim, "differentiate both sides", (equation,), (variable,), note)
+
+    def value(self, term: Expr) -> Expr:
+        """What a term comes to on the data."""
+        return opened(normal(on_data(meaning(term), self.data)))
+
+    def on(self, data: dict[Expr, Expr | int]) -> "Setting":
+        return replace(self, data=tuple((key, S(value)) for key, value in data.items()))
+
+
+ALWAYS = Setting()
+
+
+def derivation(title: str, *steps: Step) -> Derivation:
+    """A derivation whose result is its last claim."""
+    return Derivation(title, steps, steps[-1].claim)
+
+
+def pointwise(
+    left: Expr, op: str, right: Expr | int, note: str, region: dict[Symbol, Domain] | None = None
+) -> Step:
+    """A relation with no sum in it, which the prover is known to reach."""
+    return replace(_settled(Relation(S(left), op, S(right), region or {}), True), note=note)
+
+
+def chain(
+    title: str, start: Expr, *forms: tuple[Expr, str], region: dict[Symbol, Domain] | None = None
+) -> Derivation:
+    """`start` equals each form in turn, for the reason beside it."""
+    return derivation(title, *(pointwise(start, "=", form, note, region) for form, note in forms))
+
+
+def counterexample(
+    left: Expr, op: str, right: Expr | int, region: dict[Symbol, Domain] | None = None
+) -> Step:
+    """The simplest point at which a relation fails."""
+    return _settled(Relation(left, op, S(right), region or {}), False)
+
+
+@lru_cache(maxsize=256)
+def _settled(relation: Relation, holds: bool) -> Step:
+    step = (prove if holds else refute)(relation, seconds=SECONDS)
+    if step is None:
+        raise RuntimeError(f"The prover did not settle {relation}.")
+    return step
+
+
+def completed_square(parabola: Expr, x: Symbol) -> tuple[Expr, Expr]:
+    """The top of a parabola that opens downwards, and the square by which it falls short of it."""
+    a, b, _ = Poly(parabola, x).all_coeffs()
+    vertex = -b / (2 * a)
+    return parabola.subs(x, vertex), -a * (x - vertex) ** 2
+
+
+def collapsed(term: Expr) -> Expr:
+    """Replace each sum over a Kronecker δ by the one term that it picks out."""
+    if term.is_Atom or isinstance(term, Term):
+        return term
+    if not isinstance(term, Sum):
+        return term.func(*map(collapsed, term.args))
+    body = collapsed(term.function)
+    for index, *_ in term.limits:
+        parts = Add.make_args(expand_mul(body, deep=False))
+        body = Add(*(_summed(part, index) for part in parts))
+    return body
+
+
+def _summed(product: Expr, index: Symbol) -> Expr:
+    for factor in Mul.make_args(product):
+        if isinstance(factor, KroneckerDelta) and index in factor.args:
+            (other,) = set(factor.args) - {index}
+            return product.xreplace({index: other})
+    constant, varying = product.as_independent(index, as_Add=False)
+    return constant * total(varying, index)

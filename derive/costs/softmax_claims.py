@@ -1,0 +1,212 @@
+"""The Softmax cost, from the classifier to the rate of descent (S1 to S13)."""
+
+from functools import cache
+from itertools import pairwise
+
+from sympy import Expr, S, Symbol, exp, log
+
+from derive.costs import bounds
+from derive.costs.derivatives import gradient, hessian
+from derive.costs.false_claims import false_claims
+from derive.costs.findings import Finding
+from derive.costs.model import CLASSIFIER, Cost, at_point, catalogued, gap_at_point, on_points, v, w
+from derive.costs.quadratic_form import descent
+from derive.costs.reasoning import (
+    ALWAYS,
+    chain,
+    completed_square,
+    counterexample,
+    derivation,
+    pointwise,
+)
+from derive.formula.definition import Formula
+from derive.formula.domains import NAMED, Domain
+from derive.formula.language import at_most, equals, sigmoid, where, y, z
+from derive.formula.notation import unicode
+from derive.proof.indexed.terms import Partial, curvature_along, i, j, named
+from derive.proof.steps import Derivation
+
+t = Symbol("t")
+NEGATIVE, NONNEGATIVE = Domain(high=S.Zero), NAMED["nonnegative"]
+
+
+@cache
+def claims() -> tuple[Finding, ...]:
+    """S1 to S13, which are proved, and F1 to F5, which are refuted."""
+    softmax = catalogued("softmax")
+    convex, largest = _convex(softmax), _largest_curvature(softmax)
+    lipschitz = _lipschitz(softmax, convex.derivations[0], largest.derivations[0])
+    return (
+        _classifier(),
+        _least_squares_on_sign(catalogued("sign_least_squares")),
+        _least_squares_on_tanh(catalogued("tanh_least_squares")),
+        _complement(),
+        _log_error(softmax),
+        _tails(softmax),
+        _cross_entropy(softmax, catalogued("cross_entropy")),
+        Finding("S8", "The gradient, from differentiating the sum.", (gradient(softmax),)),
+        Finding("S9", "The Hessian, from differentiating it again.", (hessian(softmax),)),
+        convex,
+        largest,
+        lipschitz,
+        _descent(convex.derivations[0], lipschitz.derivations[0]),
+        *false_claims(softmax, lipschitz.derivations[0].result.constant),
+    )
+
+
+def _classifier() -> Finding:
+    half = S.Half
+    likelier = where(at_most(half, sigmoid(z)), 1, -1)
+    steps = derivation(
+        "The classifier",
+        pointwise(
+            sigmoid(z), ">=", half, "From z = 0 up, +1 is as likely or more.", {z: NONNEGATIVE}
+        ),
+        pointwise(sigmoid(z), "<", half, "Below z = 0, −1 is more likely.", {z: NEGATIVE}),
+        pointwise(likelier, "=", CLASSIFIER, "So the likelier class is the sign of the score."),
+    )
+    note = "A score of 0 goes to class +1. The sign functions of SymPy and NumPy give 0 there."
+    return Finding("S1", "The classifier is sign(z), with sign(0) = +1.", (steps,), note)
+
+
+def _least_squares_on_sign(formula: Formula) -> Finding:
+    positive = formula.expression.subs(y, 1)
+    below, above = (positive.subs(z, score) for score in (-1, 0))
+    jump = derivation(
+        "The jump",
+        pointwise(positive, "=", below, "The loss for y = +1, at every z < 0.", {z: NEGATIVE}),
+        pointwise(positive, "=", above, "The same loss at every z ≥ 0.", {z: NONNEGATIVE}),
+    )
+    flat = gradient(formula)
+    title = "Least squares on sign(z) has zero gradient wherever it has one, and jumps."
+    note = "So no method that looks only nearby can train it."
+    shown = derivation("The gradient", *flat.steps[1:3], flat.of_loss, flat.of_cost)
+    return Finding("S2", title, (shown, jump), note, values={"jump": below - above})
+
+
+def _least_squares_on_tanh(formula: Formula) -> Finding:
+    second = hessian(formula)
+    witness = counterexample(second.pointwise, ">=", 0, {y: formula.labels})
+    score, label = witness.claim.point[z], witness.claim.point[y]
+    loss = derivation("The loss bends down", second.of_loss, witness)
+    data = on_points([[1, 1], [1, -1]], [label, -label]) | {w[0]: 0, w[1]: score, v[0]: 0, v[1]: 1}
+    here, form = ALWAYS.on(data), curvature_along(Cost.of(formula).value, w[i])
+    note = (
+        f"On two points, x = 1 with y = {unicode(label)} and x = −1 with y = {unicode(-label)}, "
+        f"at w = (0, {unicode(score)}) and along v = (0, 1). So an eigenvalue is negative."
+    )
+    negative = here.step(form, "<", 0, note, pointwise(here.value(form), "<", 0, ""))
+    values = {
+        "point": witness.claim.point,
+        "X": ((1,), (-1,)),
+        "y": (label, -label),
+        "w": (0, score),
+    }
+    derivations = (loss, derivation("A data set", negative))
+    return Finding("S3", "Least squares on tanh(z) is not convex.", derivations, values=values)
+
+
+def _complement() -> Finding:
+    steps = chain(
+        "The other class's probability",
+        1 - sigmoid(t),
+        (1 - 1 / (1 + exp(-t)), "The definition of σ."),
+        (exp(-t) / (1 + exp(-t)), "Put it over one denominator."),
+        (1 / (1 + exp(t)), "Multiply above and below by e^t."),
+        (sigmoid(-t), "The definition of σ again."),
+    )
+    return Finding("S4", "1 − σ(t) = σ(−t).", (steps,))
+
+
+def _log_error(softmax: Formula) -> Finding:
+    def by_class(if_negative: Expr) -> Expr:
+        return where(equals(y, 1), -log(sigmoid(z)), -log(if_negative))
+
+    forms = (
+        (by_class(1 - sigmoid(z)), ""),
+        (
+            by_class(sigmoid(-z)),
+            "The log error is minus the log of the true class's probability. Use S4 for y = −1.",
+        ),
+        (-log(sigmoid(y * z)), "In both cases the argument of σ is yz."),
+        (log(1 / sigmoid(y * z)), "−log t = log(1/t)."),
+        (softmax.expression, "The definition of σ."),
+    )
+    links = (
+        pointwise(before, "=", after, note, {y: softmax.labels})
+        for (before, _), (after, note) in pairwise(forms)
+    )
+    title = f"The log error is {unicode(softmax.expression)}."
+    return Finding("S5", title, (derivation("From two cases to one formula", *links),))
+
+
+def _tails(softmax: Formula) -> Finding:
+    loss = softmax.expression.subs({y: 1, z: t})
+    steps = derivation(
+        "Both tails, with t = yz",
+        pointwise(loss, ">", 0, "The log of a number above 1."),
+        pointwise(loss, "<", exp(-t), "log(1 + u) < u. So it tends to 0 as t → ∞."),
+        pointwise(loss, "=", loss.subs(t, -t) - t, "Take e^(−t) out of the bracket."),
+        pointwise(loss, ">", -t, "The log on the right is positive."),
+        pointwise(loss, "<", exp(t) - t, "It is also below e^t. So the loss nears −t as t → −∞."),
+    )
+    title = "The log error is positive, tends to 0 as yz → ∞, and grows like −yz as yz → −∞."
+    return Finding("S6", title, (steps,))
+
+
+def _cross_entropy(softmax: Formula, cross_entropy: Formula) -> Finding:
+    cost, recoded = Cost.of(softmax), cross_entropy.expression.subs(y, (y + 1) / 2)
+    here, other = cost.setting, cost.mean(at_point(recoded))
+    note = "Cross-entropy with the label (y + 1)/2. Check y = −1 and y = +1 in turn."
+    losses = pointwise(softmax.expression, "=", recoded, note, {y: softmax.labels})
+    note = "Take the mean over the points. Call the right side c."
+    steps = [losses, here.step(cost.value, "=", other, note, losses, by=cost.mean(gap_at_point(0)))]
+    for sign, variables in (("∇", [w[i]]), ("∇²", [w[i], w[j]])):
+        sides = (
+            named(sign + name, Partial(term, *variables))
+            for name, term in (("g", cost.value), ("c", other))
+        )
+        steps.append(
+            here.differentiated(steps[-1], variables[-1], *sides, "Differentiate both sides.")
+        )
+    title = "The Softmax cost is the cross-entropy cost with labels (y + 1)/2."
+    note = "Training sees only the cost, its gradient and its Hessian, so whole runs agree."
+    return Finding("S7", title, (derivation("One cost with two names", *steps),), note)
+
+
+def _convex(softmax: Formula) -> Finding:
+    form, note = bounds.form_of(softmax), "σ lies between 0 and 1."
+    at_least_zero = pointwise(hessian(softmax).pointwise, ">=", 0, note, {y: softmax.labels})
+    steps = bounds.rayleigh_steps(form, at_least_zero)
+    proof = derivation("Convexity", *steps, form.convex(steps[-1]))
+    return Finding("S10", "The cost is convex on any data.", (proof,))
+
+
+def _largest_curvature(softmax: Formula) -> Finding:
+    s, region = hessian(softmax).pointwise, {y: softmax.labels}
+    (chance,) = s.atoms(sigmoid)
+    top, shortfall = completed_square(s.subs(chance, t), t)
+    steps = derivation(
+        "The largest curvature",
+        pointwise(s, "=", top - shortfall.subs(t, chance), "Complete the square in σ.", region),
+        pointwise(s.subs(z, 0), "=", top, "At z = 0, σ is 1/2 and the square vanishes.", region),
+        pointwise(s, "<=", top, "No square is negative.", region),
+    )
+    title = f"s ≤ {unicode(top)}, with equality at z = 0."
+    return Finding("S11", title, (steps,), values={"curvature": top})
+
+
+def _lipschitz(softmax: Formula, convex: Derivation, largest: Derivation) -> Finding:
+    derivations = []
+    for weighted in (False, True):
+        form = bounds.form_of(softmax, weighted=weighted)
+        lower = bounds.rayleigh_steps(form, convex.steps[1])[-1]
+        derivations.append(bounds.lipschitz_above_zero(form, largest.steps[-1], lower))
+    return bounds.lipschitz_finding("S12", softmax, *derivations)
+
+
+def _descent(convex: Derivation, lipschitz: Derivation) -> Finding:
+    steps = derivation("Steps of length 1/L", *descent(lipschitz.steps[-1], convex.steps[-1]))
+    title = "A gradient step of length 1/L lowers the cost, at a known rate."
+    note = "These are textbook consequences of S10 and S12, cited and not proved again."
+    return Finding("S13", title, (steps,), note)

@@ -1,0 +1,52 @@
+"""The best constant probability for one class, when the other classes share what is left."""
+
+from collections.abc import Sequence
+
+from sympy import Add, Rational, S, Symbol, cancel, log, solve
+
+from derive.costs.findings import Finding
+from derive.costs.reasoning import Setting, derivation, justified, pointwise
+from derive.errors import FormulaError
+from derive.formula.domains import Domain
+from derive.formula.notation import unicode
+from derive.proof.claims import Curved, SecondDerivative
+from derive.proof.indexed.terms import Partial, named
+
+h = Symbol("h")
+
+
+def share_of_class(counts: Sequence[int], chosen: int = 1) -> Finding:
+    """Give class `chosen` the probability h at every point. `counts` has each class's points."""
+    if len(counts) < 2 or min(counts) < 1 or chosen not in range(len(counts)):
+        raise FormulaError("Give the counts of two or more classes, none empty, and choose one.")
+    chances = [h if c == chosen else (1 - h) / (len(counts) - 1) for c in range(len(counts))]
+    shares = [-Rational(n, sum(counts)) * log(p) for n, p in zip(counts, chances, strict=True)]
+    cost = Add(*shares)
+    slope, second = cancel(cost.diff(h) * h * (1 - h)) / (h * (1 - h)), cost.diff(h, 2)
+    (best,) = solve(slope, h)
+    region = {h: Domain(S.Zero, S.One)}
+    here, g = Setting(tuple(region.items())), named("g(h)", cost)
+    differentiated = justified(
+        SecondDerivative(cost, h, region, second), "differentiation", note="Differentiate twice."
+    )
+    positive = pointwise(second, ">", 0, "Both terms are positive.", region)
+    convex = justified(
+        Curved(cost, h, region),
+        "second derivative",
+        (differentiated, positive),
+        note="So the cost is convex.",
+    )
+    steps = derivation(
+        "The cost of a constant probability",
+        here.step(g, "=", cost, f"The mean of −log p over all {sum(counts)} points."),
+        differentiated,
+        positive,
+        convex,
+        here.step(named("g′(h)", Partial(cost, h)), "=", slope, "Differentiate once."),
+        pointwise(slope, "<", 0, "The cost falls.", {h: Domain(S.Zero, best)}),
+        pointwise(slope, ">", 0, "Then it rises.", {h: Domain(best, S.One)}),
+    )
+    title = f"The cost is convex on (0, 1), and least at h = {unicode(best)}."
+    note = "The best constant probability is the class's share of the points."
+    values = {"minimum": best, "h": h, "cost": cost, "shares": tuple(shares)}
+    return Finding("E1", title, (steps,), note, values=values)

@@ -1,0 +1,167 @@
+"""Terms with Σ in them. A term stands for one number; its free indices make it an array."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from sympy import (
+    Basic,
+    Expr,
+    Indexed,
+    IndexedBase,
+    MatrixExpr,
+    S,
+    Sum,
+    Symbol,
+    Tuple,
+    symbols,
+    sympify,
+)
+from sympy.core.symbol import Str
+
+from derive.formula.language import y, z
+from derive.proof.indexed.slopes import slope
+
+# The assumptions also keep these apart from a formula's parameters, which have none.
+P, K = symbols("P K", integer=True, positive=True)
+N = Symbol("N", integer=True, nonnegative=True)
+p, r, k, l, m, i, j, n = symbols("p r k l m i j n", integer=True)  # noqa: E741
+
+# The letter of an index fixes what it runs over: P points, K classes or N + 1 weights.
+SPANS = {"pr": (S.One, P), "klm": (S.Zero, K - 1), "ijn": (S.Zero, N)}
+SMALLEST = {P: S.One, K: S(2), N: S.Zero}
+
+
+def span(index: Symbol) -> tuple[Expr, Expr]:
+    return next(ends for letters, ends in SPANS.items() if index.name[0] in letters)
+
+
+def total(term: Expr, *indices: Symbol) -> Expr:
+    """The sum of `term` over the whole span of each index, the outermost first."""
+    if term == 0 or not indices:
+        return term
+    return Sum(term, *((index, *span(index)) for index in reversed(indices)))
+
+
+def array(name: str) -> IndexedBase:
+    return IndexedBase(name, real=True)
+
+
+class Term(Expr):
+    """A number, some of whose arguments only describe it."""
+
+    is_commutative = True
+    is_number = False
+    operands = slice(None)
+
+    def __new__(cls, *arguments: Any) -> Self:
+        return super().__new__(cls, *(sympify(each, strict=True) for each in arguments))
+
+    def mapped(self, change: Callable[[Expr], Expr]) -> Self:
+        arguments = list(self.args)
+        arguments[self.operands] = map(change, arguments[self.operands])
+        return self.func(*arguments)
+
+    def doit(self, **hints: Any) -> Self:
+        return self
+
+
+class Named(Term):
+    """`Named(label, value)` is shown as its label, and is its value."""
+
+    operands = slice(1, None)
+
+    def _eval_derivative(self, variable: Expr) -> Expr:
+        return self.args[1].diff(variable)
+
+
+class At(Term):
+    """`At(f, score, label)` is a formula f in z and y, at that score and label."""
+
+    operands = slice(1, None)
+
+    def opened(self) -> Expr:
+        function, score, label = self.args
+        return function.xreplace({z: score, y: label})
+
+    def _eval_derivative(self, variable: Expr) -> Expr:
+        function, score, label = self.args
+        return at(slope(function, z), score, label) * score.diff(variable)
+
+
+class Partial(Term):
+    """`Partial(term, *variables)` is a partial derivative that has not been worked out."""
+
+
+class Entry(Term):
+    """`Entry(matrix, row, column)`. A vector's column is 0."""
+
+
+class Largest(Term):
+    """`Largest(matrix)` is the largest eigenvalue of a symmetric matrix."""
+
+
+class Gap(Term):
+    """`Gap(number, pairs)` is the left side of that premise less its right, with substitutions."""
+
+
+class Table(MatrixExpr):
+    """`Table(label, row, column, entry)` is the matrix of a term with two free indices."""
+
+    @property
+    def shape(self) -> tuple[Expr, ...]:
+        return tuple(S.One if index == 0 else size(index) for index in self.args[1:3])
+
+    def doit(self, **hints: Any) -> Self:
+        return self
+
+
+def size(index: Symbol) -> Expr:
+    first, last = span(index)
+    return last - first + 1
+
+
+def named(label: str, value: Expr) -> Expr:
+    return Named(Str(label), value)
+
+
+def table(label: str, entry: Expr, row: Symbol, column: Symbol | int = 0) -> Table:
+    return Table(Str(label), row, S(column), entry)
+
+
+def at(function: Expr, score: Expr = z, label: Expr = y) -> Expr:
+    return At(function, score, label) if function.has(z, y) else function
+
+
+def gap(number: int = 0, substitutions: dict[Expr, Expr] | None = None) -> Expr:
+    return Gap(number, Tuple(*(substitutions or {}).items()))
+
+
+def mapped(term: Basic, change: Callable[[Expr], Expr]) -> Expr:
+    """`term` with `change` applied to each of its operands."""
+    if isinstance(term, Term):
+        return term.mapped(change)
+    return term if term.is_Atom else term.func(*map(change, term.args))
+
+
+def direction(weights: Indexed) -> Indexed:
+    """An arbitrary array v of the shape of `weights`."""
+    return array("v")[weights.indices]
+
+
+def partner(entry: Indexed) -> Indexed:
+    """Another entry of the same array, as wⱼ is to wᵢ."""
+    return entry.xreplace({i: j, k: l})
+
+
+def squared_norm(entry: Indexed) -> Expr:
+    return named(f"‖{entry.base}‖²", total(entry**2, *entry.indices))
+
+
+def quadratic_form(entry: Expr, v: Indexed) -> Expr:
+    """vᵀAv, for the matrix A that has `entry` in the row of `v` and the column of its partner."""
+    return total(v * entry * partner(v), *v.indices, *partner(v).indices)
+
+
+def curvature_along(cost: Expr, weights: Indexed) -> Expr:
+    hessian = Partial(cost, weights, partner(weights))
+    return named("vᵀ∇²g v", quadratic_form(hessian, direction(weights)))
