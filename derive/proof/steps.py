@@ -7,9 +7,7 @@ from typing import Any, Protocol
 from sympy import Expr
 
 from derive.formula.domains import Region
-from derive.formula.notation import latex, plain
-
-_LATEX = {"<=": r"\le", ">=": r"\ge", "!=": r"\ne"}
+from derive.proof.wording import Worded, Words, conditions
 
 
 class Claim(Protocol):
@@ -17,19 +15,23 @@ class Claim(Protocol):
 
 
 @dataclass(frozen=True)
-class Relation:
-    """`left op right`, everywhere in `region`. A name that is not in the region is real."""
+class Relation(Worded):
+    """Both sides are defined, and `left op right`, everywhere in `region`.
+
+    A name that is not in the region is real.
+    """
 
     left: Expr
     op: str
     right: Expr
     region: Region = field(default_factory=dict, hash=False)
 
-    def latex(self) -> str:
-        return f"{latex(self.left)} {_LATEX.get(self.op, self.op)} {latex(self.right)}"
+    @property
+    def parts(self) -> tuple[Expr, ...]:
+        return self.left, self.right
 
-    def __str__(self) -> str:
-        return f"{plain(self.left)} {self.op} {plain(self.right)}"
+    def words(self) -> Words:
+        return [self.left, self.op, self.right, *conditions(self.region, *self.parts)]
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,14 @@ class Step:
     def reason(self) -> str:
         return self.note or self.rule
 
-    def walk(self) -> Iterator["Step"]:
-        """Every step of the proof, each after its premises."""
-        for premise in self.premises:
-            yield from premise.walk()
-        yield self
+    def walk(self, seen: set[int] | None = None) -> Iterator["Step"]:
+        """Every step of the proof, once, and each after its premises."""
+        seen = set() if seen is None else seen
+        if id(self) not in seen:
+            seen.add(id(self))
+            for premise in self.premises:
+                yield from premise.walk(seen)
+            yield self
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,16 @@ class Derivation:
     title: str
     steps: tuple[Step, ...]
     result: Any
+
+    @classmethod
+    def ending_in(cls, title: str, *conclusions: Step) -> "Derivation":
+        """All the steps that lead to `conclusions`. The result is the claim of the last."""
+        seen: set[int] = set()
+        steps = tuple(step for conclusion in conclusions for step in conclusion.walk(seen))
+        return cls(title, steps, conclusions[-1].claim)
+
+    def to_json(self) -> list[dict[str, str]]:
+        return [{"claim": str(s.claim), "rule": s.rule, "reason": s.reason} for s in self.steps]
 
     def _repr_markdown_(self) -> str:
         steps = (f"$$\n{step.claim.latex()}\n$$\n\n{step.reason}" for step in self.steps)

@@ -1,0 +1,1 @@
+"""The calculations that the checker trusts: exact algebra, intervals and expansions."""

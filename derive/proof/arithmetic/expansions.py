@@ -1,0 +1,277 @@
+"""Expansions as s → ∞: a few exact terms, and an error that is bounded from a stated start.
+
+They give limits, and they give the sign of a whole tail, which a limit alone does not.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache, lru_cache, reduce
+from math import factorial, prod
+from typing import Any, TypeVar
+
+from flint import arb, fmpq
+from sympy import Expr, S, Symbol, atan, erf, exp, log, oo, pi
+
+from derive.balls.evaluation import precision, taylor
+from derive.formula.language import ROWS, branch, erfc
+from derive.proof.arithmetic.field import Field
+from derive.proof.arithmetic.ratios import Ratio
+from derive.proof.arithmetic.scales import ONE, Scale, Scales
+from derive.proof.arithmetic.signs import POSITIVE, Undecided
+from derive.proof.arithmetic.spans import BITS, span
+
+T = TypeVar("T")
+
+LENGTHS = (3, 6, 12)
+FAR = Symbol("s′")  # no formula can use this name
+_SMALL = Symbol("h′")
+
+Path = Mapping[Symbol, Expr]  # variables as functions of FAR
+Bound = Callable[[Expr], arb]  # from a start, to a bound that holds for all s ≥ start
+Error = tuple[Scale, Bound]
+
+
+@dataclass(frozen=True)
+class Series:
+    """The sum of `terms`, largest first, give or take a bounded multiple of a smaller scale."""
+
+    terms: dict[Scale, Ratio]
+    error: Error | None = None
+
+
+class _TooShort(Undecided):
+    """The terms have cancelled, and more are needed."""
+
+
+def towards(end: Expr, side: int) -> Expr:
+    """A path that tends to `end` from above (side 1) or from below (side −1)."""
+    return -side * FAR if end.is_infinite else end + side / FAR
+
+
+def along(path: Path, field: Field, question: Callable[["Expansion"], T]) -> T:
+    """Put `question` to ever longer expansions, until one can answer it."""
+    for length in LENGTHS[:-1]:
+        try:
+            return question(Expansion(path, field, length))
+        except _TooShort:
+            continue
+    return question(Expansion(path, field, LENGTHS[-1]))
+
+
+def limit(expression: Expr, path: Path, field: Field) -> Expr:
+    return along(path, field, lambda expansion: expansion.limit(expression))
+
+
+class Expansion:
+    """Expands expressions along a path. Other variables stay in the coefficients."""
+
+    def __init__(self, path: Path, field: Field, length: int) -> None:
+        self.field, self.scales, self._length = field, Scales(field), length
+        self._moving = {FAR, *path}
+        self._one = field.ring.constant(1)
+        self._provisos: list[Callable[[Expr], bool]] = []
+        self._known = {FAR: Series({self.scales.s: self._one})}
+        self._known |= {x: self.of(value) for x, value in path.items()}
+
+    def limit(self, expression: Expr) -> Expr:
+        large, constant, _ = self._parts(self.of(expression), exact=False)
+        return (
+            self.field.sign(next(iter(large.values()))) * oo
+            if large
+            else self.field.write(constant)
+        )
+
+    def sign(self, expression: Expr) -> int:
+        """The sign that it has from some start on."""
+        series = self.of(expression)
+        return self.field.sign(self._split(series)[1]) if series.terms or series.error else 0
+
+    def leading_term(self, expression: Expr, s: Expr) -> Expr:
+        """For a reader, with `s` in place of the variable that tends to infinity."""
+        terms = self.of(expression).terms.items()
+        return next((self.field.write(c) * self.scales.write(k, s) for k, c in terms), S.Zero)
+
+    def holds_from(self, start: Expr) -> bool:
+        """Whether all that was expanded, and each sign that was told, holds for s ≥ start."""
+        with precision(BITS):
+            return bool(start > 0) and all(proviso(start) for proviso in self._provisos)
+
+    def of(self, part: Expr) -> Series:
+        if part not in self._known:
+            self._known[part] = self._expand(part)
+        return self._known[part]
+
+    def _expand(self, part: Expr) -> Series:
+        if not part.free_symbols & self._moving:
+            return self._constant(self.field.read(part))
+        if part.is_Add:
+            return self._sum(*map(self.of, part.args))
+        if part.is_Mul:
+            return reduce(self._product, map(self.of, part.args))
+        if part.is_Pow and part.exp.free_symbols & self._moving:
+            return self._exp(self._product(self.of(part.exp), self._log(self.of(part.base))))
+        if part.is_Pow:
+            return self._power(self.of(part.base), part.exp)
+        if part.func is branch:
+            return self.of(part.args[2 + self.sign(part.args[0])])
+        if part.func not in ROWS:
+            raise Undecided(f"{part} is not a real number")
+        if meaning := ROWS[part.func].meaning:
+            return self.of(meaning(*part.args))
+        if part.func is erf:
+            return self.of(1 - erfc(*part.args))
+        inner = self.of(part.args[0])
+        if part.func in (exp, log):
+            return self._exp(inner) if part.func is exp else self._log(inner)
+        return self._bounded(part.func, inner)
+
+    def _constant(self, value: Ratio, scale: Scale = ONE) -> Series:
+        return Series({scale: value} if value else {})
+
+    def _sum(self, *addends: Series) -> Series:
+        terms = (term for series in addends for term in series.terms.items())
+        return self._collect(terms, [series.error for series in addends if series.error])
+
+    def _product(self, first: Series, second: Series) -> Series:
+        times = self.scales.times
+        pairs = ((a, b) for a in first.terms.items() for b in second.terms.items())
+        errors = [
+            self._error_times(one.error, self._size(other))
+            for one, other in ((first, second), (second, Series(first.terms)))
+            if one.error and (other.terms or other.error)
+        ]
+        return self._collect(((times(a[0], b[0]), a[1] * b[1]) for a, b in pairs), errors)
+
+    def _collect(self, terms: Iterable[tuple[Scale, Ratio]], errors: list[Error]) -> Series:
+        """Add like terms, keep the largest, and count the rest as error."""
+        sums: dict[Scale, Ratio] = {}
+        for scale, c in terms:
+            sums[scale] = sums[scale] + c if scale in sums else c
+        size = self.scales.size
+        ranked = sorted((scale for scale in sums if sums[scale]), key=size, reverse=True)
+        kept = [s for s in ranked[: self._length] if all(size(s) > size(e) for e, _ in errors)]
+        errors = errors + [self._as_error(scale, sums[scale]) for scale in ranked[len(kept) :]]
+        return Series(
+            {scale: sums[scale] for scale in kept}, self._merge(errors) if errors else None
+        )
+
+    def _as_error(self, scale: Scale, c: Ratio) -> Error:
+        return scale, lambda start: abs(self.field.ball(c))
+
+    def _merge(self, errors: list[Error]) -> Error:
+        scales = self.scales
+        main = max((scale for scale, _ in errors), key=scales.size)
+        return main, cache(
+            lambda start: sum(
+                bound(start) * scales.ceiling(scales.over(scale, main), start)
+                for scale, bound in errors
+            )
+        )
+
+    def _error_times(self, first: Error, second: Error) -> Error:
+        return self.scales.times(first[0], second[0]), lambda at: first[1](at) * second[1](at)
+
+    def _size(self, series: Series) -> Error:
+        errors = [self._as_error(*term) for term in series.terms.items()]
+        return self._merge(errors + ([series.error] if series.error else []))
+
+    def _radius(self, small: Series) -> Bound:
+        """A bound on a series that tends to zero."""
+        return self._merge([(ONE, lambda start: arb(0)), self._size(small)])[1]
+
+    def _split(self, series: Series) -> tuple[Scale, Ratio, Series]:
+        """The series as scale·c·(1 + rest), where |rest| < 1 from the start on."""
+        if not series.terms:
+            raise _TooShort("the terms cancel") if series.error else Undecided("it is zero")
+        (scale, c), *others = series.terms.items()
+        self.field.sign(c)
+        inverse = self._constant(self._one / c, self.scales.power(scale, -1))
+        rest = self._product(Series(dict(others), series.error), inverse)
+        if rest.terms or rest.error:
+            self._provisos.append(lambda start: self._radius(rest)(start) < 1)
+        return scale, c, rest
+
+    def _parts(
+        self, series: Series, exact: bool = True
+    ) -> tuple[dict[Scale, Ratio], Ratio, Series]:
+        """What tends to infinity, what is constant, and what tends to zero."""
+        growth = self.scales.growth
+        large = {scale: c for scale, c in series.terms.items() if growth(scale) > 0}
+        if series.error and growth(series.error[0]) >= 0 and (exact or not large):
+            raise _TooShort("the error does not tend to zero")
+        small = {scale: c for scale, c in series.terms.items() if growth(scale) < 0}
+        return large, series.terms.get(ONE, self._one * 0), Series(small, series.error)
+
+    def _power(self, base: Series, exponent: Expr) -> Series:
+        if exponent.is_Integer and 0 < exponent <= LENGTHS[-1]:
+            return reduce(self._product, [base] * int(exponent))
+        power = self.field.read(exponent)
+        if not (base.terms or base.error):
+            return self._constant(self.field.power(self._one * 0, power))
+        scale, c, rest = self._split(base)
+        lead = self._constant(self.field.power(c, power), self.scales.power(scale, power))
+        return self._product(lead, self._taylor((1 + _SMALL) ** exponent, rest))
+
+    def _exp(self, series: Series) -> Series:
+        large, constant, small = self._parts(series)
+        lead = self._constant(self.field.exp(constant), self.scales.exponential(large))
+        return self._product(lead, self._taylor(exp(_SMALL), small))
+
+    def _log(self, series: Series) -> Series:
+        scale, c, rest = self._split(series)
+        self.field.require(c, POSITIVE)
+        self._provisos.append(lambda at: all(self.scales.floor(b, at) > 0 for b, _ in scale))
+        large = (self._constant(weight, self.scales.of(term)) for term, weight in scale)
+        constant = self._constant(self.field.log(c))
+        return self._sum(*large, constant, self._taylor(log(1 + _SMALL), rest))
+
+    def _bounded(self, head: Any, series: Series) -> Series:
+        """atan or erfc, each of which has a series of its own at infinity."""
+        large, constant, small = self._parts(series, exact=False)
+        if not large:
+            return self._taylor(head(self.field.write(constant) + _SMALL), small)
+        sign = self.field.sign(next(iter(large.values())))
+        inverse = self._power(series, S.NegativeOne)
+        if head is atan:
+            return self._sum(self.of(sign * pi / 2), self._taylor(-atan(_SMALL), inverse))
+        # erfc(u) = 1 − sign(u) + exp(−u²)/(u√π)·Σ (−1)ᵏ(2k − 1)!!/(2u²)ᵏ, and the sum errs by less
+        # than the first term left out (DLMF 7.12.1).
+        *weights, last = (
+            prod((fmpq(1 - 2 * j, 2) for j in range(1, k + 1)), start=fmpq(1))
+            for k in range(self._length + 1)
+        )
+        squared = self._product(inverse, inverse)
+        tail = self._horner([self._one * w for w in weights], lambda at: abs(arb(last)), squared)
+        gaussian = self._exp(reduce(self._product, [series, series, self.of(S.NegativeOne)]))
+        decaying = reduce(self._product, [tail, inverse, gaussian, self.of(pi**-S.Half)])
+        return self._sum(self.of(S(1 - sign)), decaying)
+
+    def _taylor(self, function: Expr, small: Series) -> Series:
+        """Taylor's theorem at zero, with Lagrange's remainder."""
+        if not (small.terms or small.error):
+            return self._constant(self.field.read(function.xreplace({_SMALL: S.Zero})))
+        n = self._length
+
+        def remainder(start: Expr) -> arb:
+            balls = {x: span(x, self.field.region).ball() for x in function.free_symbols}
+            balls[_SMALL] = self._radius(small)(start) * arb(0, 1)
+            return abs(taylor(function, _SMALL, balls, n)[n]) / factorial(n)
+
+        return self._horner(
+            list(map(self.field.read, _coefficients(function, n))), remainder, small
+        )
+
+    def _horner(self, coefficients: list[Ratio], remainder: Bound, small: Series) -> Series:
+        result = Series({}, (ONE, cache(remainder)))
+        for c in reversed(coefficients):
+            result = self._sum(self._constant(c), self._product(result, small))
+        return result
+
+
+@lru_cache(maxsize=256)
+def _coefficients(function: Expr, count: int) -> tuple[Expr, ...]:
+    coefficients = []
+    for k in range(count):
+        coefficients.append(function.xreplace({_SMALL: S.Zero}) / factorial(k))
+        function = function.diff(_SMALL)
+    return tuple(coefficients)

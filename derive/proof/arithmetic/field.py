@@ -1,0 +1,206 @@
+"""A normal form: each expression is a rational function of variables and kernels.
+
+Reading an expression shows that it is defined and analytic on the whole region, since every
+denominator, logarithm, root and branch must be of known sign. A zero normal form is identically
+zero. The converse may fail, which loses proofs but never makes a false one.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from operator import add, mul
+from typing import Any, TypeVar
+
+from flint import fmpq
+from sympy import Expr, S, Symbol, atan, erf, exp, log, pi
+
+from derive.formula.domains import REAL, Region
+from derive.formula.language import ROWS, branch, erfc
+from derive.proof.arithmetic.kernels import Facts, Kernel, Tower
+from derive.proof.arithmetic.ratios import Ratio, factored, generators_of
+from derive.proof.arithmetic.signs import ANY, NONZERO, POSITIVE, Undecided
+
+T = TypeVar("T")
+
+# exp(z) and exp(z/3) are powers of one kernel, unless the powers would be higher than this.
+HIGHEST_POWER = 40
+
+
+def compute(
+    work: Callable[["Field"], T], region: Region, facts: Facts = lambda expression, region: ANY
+) -> T:
+    """Do `work` in a field over `region`, starting again whenever a kernel proves too coarse."""
+    units: dict[Expr, list[_Unit]] = defaultdict(list)
+    while True:
+        try:
+            return work(Field(region, facts, units))
+        except _TooCoarse:
+            continue
+
+
+@dataclass
+class _Unit:
+    """For some m, each exp(c·m) met so far, with |c| up to `largest`, is a power of exp(size·m)."""
+
+    size: fmpq
+    largest: fmpq
+
+
+class _TooCoarse(Exception):
+    """A unit has been made smaller, so what was read in the old one must be read again."""
+
+
+class Field(Tower):
+    """Reads expressions into the normal form. A finite domain stands for the interval it spans."""
+
+    def __init__(self, region: Region, facts: Facts, units: dict[Expr, list[_Unit]]) -> None:
+        super().__init__(region, facts)
+        self._units = units
+        self._read: dict[Expr, Ratio] = {}
+        self._derivatives: dict[tuple[int, Symbol], Ratio] = {}
+
+    def read(self, expression: Expr) -> Ratio:
+        if expression not in self._read:
+            self._read[expression] = self._convert(expression)
+        return self._read[expression]
+
+    def _convert(self, part: Expr) -> Ratio:
+        if part.is_Rational:
+            return self.ring.constant(fmpq(part.p, part.q))
+        if part.is_Symbol and len(points := self.region.get(part, REAL).points or ()) == 1:
+            return self.read(points[0])
+        if part.is_Symbol or part is pi:
+            return self.adjoin(Kernel(part))
+        if part is S.Exp1:
+            return self.exp(self.ring.constant(1))
+        if part.is_Add or part.is_Mul:
+            return reduce(add if part.is_Add else mul, map(self.read, part.args))
+        if part.is_Pow:
+            return self.power(self.read(part.base), self.read(part.exp))
+        if part.func is branch:
+            switch, *cases = part.args
+            alike = [frozenset(s for s in ANY if cases[1 + s] == case) for case in cases]
+            return self.read(cases[1 + min(self.require(self.read(switch), *alike))])
+        if part.func not in ROWS:
+            raise Undecided(f"{part} is not a real number")
+        if meaning := ROWS[part.func].meaning:
+            return self.read(meaning(*part.args))
+        return self.call(part.func, self.read(part.args[0]))
+
+    def call(self, head: Any, argument: Ratio) -> Ratio:
+        """exp, log, atan, erf or erfc."""
+        if head in (exp, log):
+            return self.exp(argument) if head is exp else self.log(argument)
+        one = self.ring.constant(1)
+        if head is erf:
+            return one - self.call(erfc, argument)
+        if head is atan and argument.rational in (-1, 1):
+            return self.read(pi) * (argument.rational / 4)
+        at_zero = one if head is erfc else one * 0  # and each is symmetric about that point
+        if not argument:
+            return at_zero
+        if mirror := self.find(head, -argument):
+            return at_zero * 2 - mirror
+        return self._kernel(head, argument)
+
+    def power(self, base: Ratio, exponent: Ratio) -> Ratio:
+        if (n := exponent.rational) is not None and n.q == 1:
+            if n < 0:
+                self.require(base, NONZERO)
+            return base ** int(n.p)
+        if not base:
+            self.require(exponent, POSITIVE)
+            return base
+        return self.exp(exponent * self.log(base))
+
+    def log(self, argument: Ratio) -> Ratio:
+        """The sum of the logarithms of its factors."""
+        self.require(argument, POSITIVE)
+        result = self.ring.constant(0)
+        for polynomial, side in ((argument.top, 1), (argument.bottom, -1)):
+            constant, factors = factored(polynomial)
+            for whole, times in ((constant.p, side), (constant.q, -side)):
+                for prime, power in abs(whole).factor_smooth(12):
+                    result += self._kernel(log, self.ring.constant(prime)) * (power * times)
+            for factor, power in factors:
+                result += self._log_of_size(self.ring.ratio(factor)) * (power * side)
+        return result
+
+    def _log_of_size(self, factor: Ratio) -> Ratio:
+        kernel = self.kernel_of(factor)
+        if kernel and kernel.head is exp:
+            return kernel.operand
+        [sign] = self.sign_of_nonzero(factor.top)
+        return self._kernel(log, factor * sign)
+
+    def exp(self, argument: Ratio) -> Ratio:
+        """The product of the exponentials of its terms."""
+        result = self.ring.constant(1)
+        quotient, remainder = divmod(argument.top, argument.bottom)
+        for top, bottom in ((quotient, None), (remainder, argument.bottom)):
+            for monomial, coefficient in top.terms():
+                term = self.ring.ratio(self.ring.context.term(1, monomial), bottom)
+                result *= self._exp_of_multiple(coefficient, term)
+        return result
+
+    def _exp_of_multiple(self, multiple: fmpq, term: Ratio) -> Ratio:
+        kernel = self.kernel_of(term)
+        if not (kernel and kernel.head is log):
+            size = self._unit(abs(multiple), term, [])
+            return self._kernel(exp, term * size) ** int(multiple / size)
+        whole = multiple.floor()
+        if whole == multiple:
+            return kernel.operand ** int(whole)
+        size = self._unit(multiple - whole, term, [_Unit(fmpq(1), fmpq(1))])
+        root = self._kernel(exp, term * size)
+        if size.p == 1 and size.q <= HIGHEST_POWER:
+            self.ring.roots[generators_of(root.top)[0]] = int(size.q), kernel.operand.top
+        return kernel.operand ** int(whole) * root ** int((multiple - whole) / size)
+
+    def _unit(self, multiple: fmpq, term: Ratio, first: list[_Unit]) -> fmpq:
+        units = self._units[self.write(term)]
+        units += [] if units else first
+        for unit in units:
+            size, largest = unit.size.gcd(multiple), max(unit.largest, multiple)
+            if largest <= HIGHEST_POWER * size:
+                in_use = size != unit.size and self.find(exp, term * unit.size)
+                unit.size, unit.largest = size, largest
+                if in_use:
+                    raise _TooCoarse
+                return size
+        units.append(_Unit(multiple, multiple))
+        return multiple
+
+    def _kernel(self, head: Any, operand: Ratio) -> Ratio:
+        return self.find(head, operand) or self.adjoin(self.new_kernel(head, operand))
+
+    def derivative(self, value: Ratio, x: Symbol) -> Ratio:
+        """By the quotient and chain rules."""
+        if self.region.get(x, REAL).points is not None:
+            raise Undecided(f"{x} does not range over an interval")
+        top, bottom = (self._chain_rule(part, x) for part in (value.top, value.bottom))
+        return (top - value * bottom) / self.ring.ratio(value.bottom)
+
+    def _chain_rule(self, polynomial: Any, x: Symbol) -> Ratio:
+        terms = (
+            self.ring.ratio(polynomial.derivative(index)) * self._kernel_derivative(index, x)
+            for index in generators_of(polynomial)
+            if x in self.kernels[index].expression.free_symbols
+        )
+        return sum(terms, self.ring.constant(0))
+
+    def _kernel_derivative(self, index: int, x: Symbol) -> Ratio:
+        if (index, x) not in self._derivatives:
+            kernel, one = self.kernels[index], self.ring.constant(1)
+            if kernel.head is None:
+                return one
+            u = kernel.operand
+            if kernel.head is erfc:
+                outer = self.exp(-u * u) * self.read(-2 / pi**S.Half)
+            elif kernel.head is exp:
+                outer = self.ring.generator(index)
+            else:
+                outer = one / (u if kernel.head is log else one + u * u)
+            self._derivatives[index, x] = outer * self.derivative(u, x)
+        return self._derivatives[index, x]

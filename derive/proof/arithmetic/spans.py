@@ -1,0 +1,202 @@
+"""Interval arithmetic on end points, which may be open or infinite.
+
+A ball is a midpoint and a radius, so it cannot say "positive, and as large as you like".
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import reduce
+from operator import add, mul
+
+from flint import arb
+from sympy import Expr, Symbol, cosh, exp, log, oo
+
+from derive.balls.evaluation import ball, precision
+from derive.formula.domains import REAL, Domain, Region
+from derive.formula.language import ROWS, absolute, branch, erfc, maximum, minimum
+from derive.proof.arithmetic.signs import POSITIVE, ZERO, Signs, Undecided
+
+BITS = 128
+
+End = tuple[arb, bool]  # a ball around an end, and whether that end is left out
+
+
+@dataclass(frozen=True)
+class Span:
+    """An interval whose ends are exact floats, rounded outwards."""
+
+    low: arb
+    high: arb
+    low_open: bool = False
+    high_open: bool = False
+
+    @classmethod
+    def around(cls, ends: Iterable[End]) -> "Span":
+        ends = list(ends)
+        low, low_open = min((_below(end), left_out) for end, left_out in ends)
+        high, high_open = min((_below(-end), left_out) for end, left_out in ends)
+        return cls(low, -high, low_open, high_open)
+
+    @classmethod
+    def of(cls, domain: Domain) -> "Span":
+        ends = (domain.low, not domain.low_closed), (domain.high, not domain.high_closed)
+        return cls.around((_ball(end), left_out) for end, left_out in ends)
+
+    @property
+    def ends(self) -> tuple[End, End]:
+        return (self.low, self.low_open), (self.high, self.high_open)
+
+    @property
+    def signs(self) -> Signs:
+        reaches_down = self.low < 0 or (self.low == 0 and not self.low_open)
+        reaches_up = self.high > 0 or (self.high == 0 and not self.high_open)
+        possible = {-1: self.low < 0, 0: reaches_down and reaches_up, 1: self.high > 0}
+        return frozenset(sign for sign, can in possible.items() if can)
+
+    def ball(self) -> arb:
+        return self.low.union(self.high)
+
+    def __add__(self, other: "Span") -> "Span":
+        pairs = zip(self.ends, other.ends, strict=True)
+        return Span.around((a + b, a_open or b_open) for (a, a_open), (b, b_open) in pairs)
+
+    def __mul__(self, other: "Span") -> "Span":
+        return Span.around(_times(a, b) for a in self.ends for b in other.ends)
+
+    def __abs__(self) -> "Span":
+        through_zero = [(arb(0), False)] if 0 in self.signs else []
+        return Span.around([*((abs(end), left_out) for end, left_out in self.ends), *through_zero])
+
+    def __and__(self, other: "Span") -> "Span":
+        low, low_open = max(self.ends[0], other.ends[0])
+        high, high_open = max((-span.high, span.high_open) for span in (self, other))
+        return Span(low, -high, low_open, high_open)
+
+    def inside(self, other: "Span") -> bool:
+        return self & other == self
+
+    def image(self, function: Callable[[arb], arb], domain: "Span", range: "Span") -> "Span":
+        """Under a function that rises strictly from one end of `range` to the other."""
+        ends = zip((self & domain).ends, domain.ends, range.ends, strict=True)
+        return range & Span.around(
+            limit if end == edge else (function(end), left_out)
+            for (end, left_out), (edge, _), limit in ends
+        )
+
+
+def span(expression: Expr, region: Region, *, defined: bool = False) -> Span:
+    """An interval that holds every value of `expression` over `region`.
+
+    Raises `Undecided` if it may be undefined somewhere, unless it is known to be `defined`.
+    """
+    with precision(BITS):
+        return span_over(expression, {x: Span.of(d) for x, d in region.items()}, defined=defined)
+
+
+def span_over(expression: Expr, spans: Mapping[Symbol, Span], *, defined: bool = False) -> Span:
+    return _Evaluation(dict(spans), defined).of(expression)
+
+
+@dataclass
+class _Evaluation:
+    known: dict[Expr, Span]
+    defined: bool
+
+    def of(self, part: Expr) -> Span:
+        if part not in self.known:
+            self.known[part] = self._compute(part)
+        return self.known[part]
+
+    def _compute(self, part: Expr) -> Span:
+        if part.is_Symbol:
+            return Span.of(REAL)
+        if part.is_Rational or part.is_NumberSymbol:
+            return Span.around([(ball(part), False)])
+        if part.is_Add or part.is_Mul:
+            return reduce(add if part.is_Add else mul, map(self.of, part.args))
+        if part.is_Pow:
+            return self._power(self.of(part.base), part.exp)
+        if part.func is branch:
+            cases = (self.of(part.args[2 + sign]) for sign in self.of(part.args[0]).signs)
+            return Span.around(end for case in cases for end in case.ends)
+        if part.func is absolute:
+            return abs(self.of(part.args[0]))
+        if part.func in (maximum, minimum):
+            return _extreme(max if part.func is maximum else min, *map(self.of, part.args))
+        if part.func not in ROWS:
+            raise Undecided(f"{part} is not a real number")
+        if ROWS[part.func].piecewise:
+            return self.of(ROWS[part.func].meaning(*part.args))
+        return self._call(part.func, self.of(part.args[0]))
+
+    def _call(self, head: type, argument: Span) -> Span:
+        """Each smooth function of the language rises, but for erfc and the left half of cosh."""
+        row = ROWS[head]
+        domain, range = Span.of(row.domain), Span.of(row.range)
+        if not (self.defined or argument.inside(domain)):
+            raise Undecided(f"{head.__name__} may be undefined")
+        if head is erfc:
+            return (argument * _MINUS_ONE).image(lambda end: row.ball(-end), domain, range)
+        if head is cosh:
+            return abs(argument).image(row.ball, abs(domain), range)
+        return argument.image(row.ball, domain, range)
+
+    def _power(self, base: Span, exponent: Expr) -> Span:
+        if not exponent.is_Integer:
+            return self._real_power(base, self.of(exponent))
+        if exponent < 0:
+            return self._reciprocal(self._power(base, -exponent))
+        n, line = int(exponent), Span.of(REAL)
+        return (base if n % 2 else abs(base)).image(lambda end: end**n, line, line)
+
+    def _real_power(self, base: Span, exponent: Span) -> Span:
+        if base.signs == POSITIVE:
+            return self._call(exp, exponent * self._call(log, base))
+        if not (self.defined or (-1 not in base.signs and exponent.signs == POSITIVE)):
+            raise Undecided("a power may be undefined")
+        if 1 not in base.signs:
+            return Span(arb(0), arb(1))
+        rest = self._real_power(Span(arb(0), base.high, True, base.high_open), exponent)
+        return Span.around([(arb(0), False), *rest.ends])
+
+    def _reciprocal(self, value: Span) -> Span:
+        if len(value.signs) > 1 or value.signs == ZERO:
+            if self.defined:
+                return Span.of(REAL)
+            raise Undecided("a denominator may be zero")
+        pole = arb.pos_inf() if value.signs == POSITIVE else arb.neg_inf()
+        return Span.around(
+            (pole if end == 0 else 1 / end if end.is_finite() else arb(0), left_out)
+            for end, left_out in value.ends
+        )
+
+
+_MINUS_ONE = Span(arb(-1), arb(-1))
+
+
+def _ball(end: Expr) -> arb:
+    return arb.pos_inf() if end is oo else arb.neg_inf() if end is -oo else ball(end)
+
+
+def _below(number: arb) -> arb:
+    """An exact float that is no larger."""
+    if number.is_finite():
+        return number.lower()
+    return number if number == arb.pos_inf() else arb.neg_inf()
+
+
+def _times(first: End, second: End) -> End:
+    (a, a_open), (b, b_open) = first, second
+    if a == 0 or b == 0:
+        return arb(0), (a_open or a != 0) and (b_open or b != 0)
+    if a.is_finite() and b.is_finite():
+        return a * b, a_open or b_open
+    return arb.pos_inf() if (a > 0) == (b > 0) else arb.neg_inf(), True
+
+
+def _extreme(choose: Callable[..., arb], first: Span, second: Span) -> Span:
+    def end(*ends: End) -> End:
+        value = choose(value for value, _ in ends)
+        return value, all(left_out for other, left_out in ends if other == value)
+
+    return Span.around(map(end, first.ends, second.ends))

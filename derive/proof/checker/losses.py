@@ -1,0 +1,175 @@
+"""Rules about the shape of a function: its second derivative, its seams and its chords."""
+
+from sympy import Add, Dummy, Expr, Symbol, oo
+
+from derive.formula.domains import REAL, Domain
+from derive.formula.language import branch, differentiate, maximum, unfold
+from derive.proof.arithmetic.expansions import Expansion, along
+from derive.proof.arithmetic.field import Field
+from derive.proof.arithmetic.regions import covers, exact_sign, holds_point, only, order
+from derive.proof.arithmetic.seams import values_and_slopes
+from derive.proof.arithmetic.signs import SIGNS
+from derive.proof.checker.premises import applies, calculate, claim_of, has_signs, leading, same
+from derive.proof.checker.regions import implies
+from derive.proof.checker.rules import Rule, demand
+from derive.proof.claims import Curved, Nonconvex, Reaches, Seam, SecondDerivative
+from derive.proof.steps import Relation, Step
+
+
+def differentiation(step: Step) -> None:
+    """The sum, product, quotient and chain rules, where no seam or singularity is in the way."""
+    claim = claim_of(step, SecondDerivative)
+
+    def work(field: Field) -> None:
+        second = field.derivative(field.derivative(field.read(claim.loss), claim.x), claim.x)
+        demand(not second - field.read(claim.value), "That is not the second derivative.")
+
+    calculate(step, claim.region, work)
+
+
+def second_derivative(step: Step) -> None:
+    """A smooth function with ℓ″ ≥ 0 is convex; an analytic one strictly, if ℓ″ > 0 somewhere."""
+    claim = _curved(step)
+    [second] = leading(step, SecondDerivative)
+    demand(second.parts == claim.parts[:2], "The derivative is of something else.")
+    applies(second, claim.region)
+    bounds = [p.claim for p in step.premises if isinstance(p.claim, Relation)]
+
+    def find(op: str, bound: Expr) -> Relation:
+        found = [b for b in bounds if b.parts == (second.value, bound) and SIGNS[b.op] <= SIGNS[op]]
+        demand(found, "A bound on the second derivative is missing.")
+        return found[0]
+
+    for op, bound in ((">=", claim.low), ("<=", claim.high)):
+        if bound not in (-oo, oo):
+            applies(find(op, bound), claim.region)
+    if claim.strict:
+        somewhere, domain = find(">", claim.low), claim.region.get(claim.x, REAL)
+        place = somewhere.region.get(claim.x, REAL)
+        applies(somewhere, {**claim.region, claim.x: place})
+        demand(covers([place], domain) or (place.points and covers([domain], place)), "Not there.")
+
+
+def one_sided_limits(step: Step) -> None:
+    """The leading terms of an expansion on each side of a point give the limits there."""
+    claim = claim_of(step, Seam)
+    demand(not claim.place.free_symbols, "The seam is not at a fixed place.")
+
+    def work(field: Field) -> None:
+        values, slopes = values_and_slopes(claim.loss, claim.x, claim.place, field)
+        demand((slopes is None) == (claim.slopes is None), "It is wrong about continuity.")
+        stated = claim.values + (claim.slopes or ())
+        for found, said in zip(values + (slopes or ()), stated, strict=True):
+            demand(found == said or not field.read(found - said), "A limit is wrong.")
+
+    calculate(step, claim.region, work)
+
+
+def joining(step: Step) -> None:
+    """Convex pieces that meet, with a slope that never falls at a seam, make a convex whole."""
+    claim = _curved(step)
+    count = sum(isinstance(premise.claim, Seam) for premise in step.premises)
+    premises = leading(step, *[Curved, Seam] * count, Curved)
+    domains = [premise.region.get(claim.x, REAL) for premise in premises]
+    for premise, domain in zip(premises, domains, strict=True):
+        applies(premise, {**claim.region, claim.x: domain})
+    demand(all(implies(piece, claim) for piece in premises[::2]), "A piece claims something else.")
+    for index in range(1, len(premises), 2):
+        seam = premises[index]
+        demand(seam.parts == claim.parts[:2] and seam.slopes, "The pieces do not meet.")
+        demand(domains[index - 1].high == seam.place == domains[index + 1].low, "There is a gap.")
+        domains[index] = only(seam.place)
+        for op, bound in ((">=", claim.low), ("<=", claim.high)):
+            if bound not in (-oo, oo):
+                has_signs(step, seam.slopes[1] - seam.slopes[0], SIGNS[op], claim.region)
+    demand(covers(domains, claim.region.get(claim.x, REAL)), "The pieces leave out a point.")
+
+
+def combination(step: Step) -> None:
+    """A sum of convex functions is convex, and so is the larger of two."""
+    claim = _curved(step)
+    parts = leading(step, *[Curved] * len(step.premises))
+    for part in (claim, *parts):
+        demand(part.parts[1:] == (claim.x, 0, oo), "The rule is for convex functions only.")
+        applies(part, claim.region)
+    losses, strict = [part.loss for part in parts], [part.strict for part in parts]
+    weight, rest = claim.loss.as_coeff_Mul()
+    if rest.func is maximum and weight > 0 and losses == list(rest.args):
+        demand(all(strict) >= claim.strict, "One of the two is not strictly convex.")
+    else:
+        same(step, claim.loss, Add(*losses), claim.region)
+        demand(any(strict) >= claim.strict, "No term is strictly convex.")
+
+
+def _curved(step: Step) -> Curved:
+    claim = claim_of(step, Curved)
+    demand(claim.region.get(claim.x, REAL).points is None, "The score must range over an interval.")
+    demand(not (claim.low.has(claim.x) or claim.high.has(claim.x)), "A bound depends on the score.")
+    demand(claim.low is not oo and claim.high is not -oo, "No function has such bounds.")
+    return claim
+
+
+def approach(step: Step) -> None:
+    """The leading term of an expansion along a path gives the limit along it."""
+    claim = claim_of(step, Reaches)
+    demand(claim.x in claim.path, "The path does not give the score.")
+    labels = {v: place for v, place in claim.path.items() if v != claim.x and place.is_Rational}
+
+    def question(expansion: Expansion) -> None:
+        for v in claim.path:
+            _ends_up_inside(expansion, v, claim.region.get(v, REAL))
+        piece = _piece(unfold(claim.loss).xreplace(labels), claim.x, expansion)
+        found, field = expansion.limit(differentiate(piece, claim.x, 2)), expansion.field
+        if found != claim.value or claim.op != "=":
+            field.require(field.read(found) - field.read(claim.value), SIGNS[claim.op])
+
+    staying = {v: domain for v, domain in claim.region.items() if v not in claim.path}
+    calculate(step, staying, lambda field: along(claim.path, field, question))
+
+
+def _ends_up_inside(expansion: Expansion, v: Symbol, domain: Domain) -> None:
+    if domain.points is not None:
+        inside = any(expansion.sign(v - point) == 0 for point in domain.points)
+    else:
+        ends = (domain.low, 1, domain.low_closed), (domain.high, -1, domain.high_closed)
+        inside = all(
+            end.is_infinite or side * expansion.sign(v - end) >= (not closed)
+            for end, side, closed in ends
+        )
+    demand(inside, "The path leaves the region.")
+
+
+def _piece(part: Expr, x: Symbol, expansion: Expansion) -> Expr:
+    """The smooth piece that the path ends up in."""
+    if part.func is branch:
+        switch = _piece(part.args[0], x, expansion)
+        sign = expansion.sign(switch)
+        demand(sign or not switch.has(x), "The path runs along a seam.")
+        return _piece(part.args[2 + sign], x, expansion)
+    return part.func(*(_piece(a, x, expansion) for a in part.args)) if part.has(branch) else part
+
+
+def chord(step: Step) -> None:
+    """A convex function never lies above a chord."""
+    claim = claim_of(step, Nonconvex)
+    a, m, b = claim.chord
+    demand(order(a + b, 2 * m) == 0, "That is not the midpoint.")
+    demand(claim.loss.free_symbols <= {claim.x, *claim.point}, "A variable has no value.")
+    for score in claim.chord:
+        demand(holds_point(claim.region, {**claim.point, claim.x: score}), "A point is outside.")
+    # Fresh names keep SymPy from working anything out.
+    names = [Dummy() for _ in claim.chord]
+    left, middle, right = (claim.loss.xreplace({claim.x: name}) for name in names)
+    point = {**claim.point, **dict(zip(names, claim.chord, strict=True))}
+    demand(exact_sign(2 * middle - left - right, point) > 0, "The loss is not above that chord.")
+
+
+RULES: dict[str, Rule] = {
+    "differentiation": differentiation,
+    "second derivative": second_derivative,
+    "one-sided limits": one_sided_limits,
+    "joining": joining,
+    "combination": combination,
+    "approach": approach,
+    "chord": chord,
+}

@@ -1,0 +1,69 @@
+"""What a rule may take from a step: its claim, its premises, and algebra that knows them."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from sympy import Expr
+
+from derive.formula.domains import Region
+from derive.proof.arithmetic.field import Field, compute
+from derive.proof.arithmetic.kernels import Facts
+from derive.proof.arithmetic.regions import each_label, fixed, within
+from derive.proof.arithmetic.signs import ANY, SIGNS, ZERO, Signs
+from derive.proof.checker.rules import demand
+from derive.proof.steps import Relation, Step
+
+C = TypeVar("C")
+
+
+def claim_of(step: Step, kind: type[C] | tuple[type[C], ...]) -> C:
+    demand(isinstance(step.claim, kind), f"The rule {step.rule!r} does not prove such a claim.")
+    return step.claim
+
+
+def data_of(step: Step, count: int) -> tuple[Any, ...]:
+    demand(len(step.data) == count, f"The rule {step.rule!r} needs {count} items of data.")
+    return step.data
+
+
+def leading(step: Step, *kinds: type) -> list[Any]:
+    """The first premises, which must be of these kinds. Any after them only supply signs."""
+    claims = [premise.claim for premise in step.premises[: len(kinds)]]
+    demand([type(claim) for claim in claims] == list(kinds), "A premise is missing.")
+    return claims
+
+
+def applies(premise: Any, region: Region) -> None:
+    demand(within(region, premise.region), "A premise holds on too small a region.")
+
+
+def difference(relation: Relation) -> Expr:
+    return relation.left - relation.right
+
+
+def facts_in(steps: Iterable[Step]) -> Facts:
+    def known(expression: Expr, region: Region) -> Signs:
+        signs = ANY
+        for claim in (step.claim for step in steps if isinstance(step.claim, Relation)):
+            if (claim.left, claim.right) == (expression, 0) and within(region, claim.region):
+                signs &= SIGNS[claim.op]
+        return signs
+
+    return known
+
+
+def calculate(step: Step, region: Region, work: Callable[[Field], object]) -> None:
+    """Do `work` for each label, knowing the signs that the premises give."""
+    for case in each_label(region):
+        compute(work, case, facts_in(step.premises))
+
+
+def has_signs(step: Step, expression: Expr, signs: Signs, region: Region) -> None:
+    calculate(step, region, lambda field: field.require(field.read(expression), signs))
+
+
+def same(step: Step, first: Expr, second: Expr, region: Region) -> None:
+    """The two are one function, where the second is known to be defined."""
+    for case in each_label(region) if first != second else ():
+        if first.xreplace(fixed(case)) != second.xreplace(fixed(case)):
+            has_signs(step, first - second, ZERO, case)

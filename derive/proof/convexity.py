@@ -1,0 +1,144 @@
+"""Whether a loss is convex in the score, for every label and every value of its parameters."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sympy import Expr, S, Symbol, oo
+
+from derive.formula.definition import Formula
+from derive.formula.language import y, z
+from derive.formula.notation import plain
+from derive.proof.arithmetic.signs import Undecided
+from derive.proof.checker import replay
+from derive.proof.search import SECONDS, searching
+from derive.proof.search.bending import prove_by_combination, prove_curved
+from derive.proof.search.context import Search
+from derive.proof.search.flaws import (
+    Flaw,
+    Kind,
+    chord_through,
+    hidden_flaws,
+    seam_flaws,
+    second_derivative_at,
+    simple_flaws,
+)
+from derive.proof.search.pieces import Part, take_apart
+from derive.proof.steps import Derivation, Step
+from derive.proof.wording import assignments, decimals, text, what_would_help
+from derive.results import Result, Verdict
+
+
+@dataclass(frozen=True)
+class Witness:
+    """Where convexity fails. The loss at the middle score of `chord` is above that chord."""
+
+    kind: Kind
+    z: Expr
+    y: Expr
+    parameters: Mapping[Symbol, Expr]
+    chord: tuple[Expr, Expr, Expr]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "z": plain(self.z),
+            "y": plain(self.y),
+            "parameters": {str(name): plain(value) for name, value in self.parameters.items()},
+            "chord": list(map(plain, self.chord)),
+        }
+
+
+@dataclass(frozen=True)
+class Convexity(Result):
+    """`strict` is True or False where that is known, for a convex loss. `reason` says where."""
+
+    verdict: Verdict
+    reason: str
+    proof: Derivation | None = None
+    witness: Witness | None = None
+    strict: bool | None = None
+
+    def __bool__(self) -> bool:
+        return self.verdict == "proved"
+
+    def explain(self) -> str:
+        return f"Convexity is {self.verdict}. {self.reason}"
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "verdict": self.verdict,
+            "reason": self.reason,
+            "strict": self.strict,
+            "witness": self.witness and self.witness.to_json(),
+            "proof": self.proof and self.proof.to_json(),
+        }
+
+
+def decide_convexity(formula: Formula, seconds: float = SECONDS) -> Convexity:
+    found = searching(seconds, lambda search: next(_findings(search, formula), None))
+    if found is None or found.proof is None:
+        tried = "Neither a proof nor a witness was found by algebra, expansions and ball arithmetic"
+        return Convexity("unknown", f"{tried} in {seconds:g} s. {what_would_help(formula)}")
+    replay(*found.proof.steps)
+    return found
+
+
+def _findings(search: Search, formula: Formula) -> Iterator[Convexity]:
+    """Cheapest first. Only the first is ever asked for."""
+    yield from _refutations(search, formula, simple_flaws(search, formula))
+    whole = None
+    with suppress(Undecided):
+        whole = search.briefly(0.6, lambda: take_apart(search, formula))
+    if whole is not None:
+        yield from _refutations(search, formula, seam_flaws(search, formula, whole))
+        if step := search.briefly(0.6, lambda: prove_curved(search, whole, S.Zero, oo)):
+            yield _proved(formula, step, whole)
+        yield from _refutations(search, formula, hidden_flaws(search, formula, whole))
+    if step := prove_by_combination(search, formula):
+        yield _proved(formula, step, None)
+
+
+def _refutations(search: Search, formula: Formula, flaws: Iterable[Flaw]) -> Iterator[Convexity]:
+    for flaw in flaws:
+        if step := chord_through(search, formula, flaw):
+            parameters = {name: flaw.point[name] for name in formula.ranges}
+            witness = Witness(flaw.kind, flaw.point[z], flaw.point[y], parameters, step.claim.chord)
+            proof = Derivation.ending_in("The loss is not convex", *flaw.evidence, step)
+            yield Convexity("refuted", _describe(formula, flaw), proof, witness)
+
+
+def _describe(formula: Formula, flaw: Flaw) -> str:
+    if flaw.kind == "negative_curvature":
+        what = f"ℓ″ is {decimals(second_derivative_at(formula, flaw.point))}"
+    else:
+        what = "The loss jumps" if flaw.kind == "jump" else "The slope falls"
+    named = {v: at for v, at in flaw.point.items() if v == z or formula.expression.has(v)}
+    return text([what, " at ", *assignments(named), "."])
+
+
+def _proved(formula: Formula, step: Step, whole: Part | None) -> Convexity:
+    step = replace(step, claim=replace(step.claim, region=formula.region))
+    proof = Derivation.ending_in("The loss is convex", step)
+    if step.claim.strict:
+        return Convexity("proved", "It is strictly convex everywhere.", proof, strict=True)
+    strict = {
+        id(s.premises[0]) for s in proof.steps if s.rule == "second derivative" and s.claim.strict
+    }
+    pieces = whole.pieces() if whole else []
+    straight = [part for part, second in pieces if second.claim.value == 0]
+    curved = [part for part, second in pieces if id(second) in strict]
+    if pieces and len(straight) == len(pieces):
+        shape = "piecewise linear" if whole and whole.all_seams() else "linear"
+        return Convexity(
+            "proved", f"It is {shape} in z, so nowhere strictly convex.", proof, strict=False
+        )
+    kinds = (("strictly convex", curved), ("linear", straight))
+    where = [f"{kind} where {_places(parts, formula)}" for kind, parts in kinds if parts]
+    reason = f"It is {', and '.join(where)}." if where else "It may not be strictly convex."
+    return Convexity("proved", reason, proof, strict=False if straight else None)
+
+
+def _places(parts: list[Part], formula: Formula) -> str:
+    return " or ".join(dict.fromkeys(part.place(formula.region) for part in parts))

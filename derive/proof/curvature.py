@@ -1,0 +1,167 @@
+"""The least bound on |ℓ″| over all scores and labels, or the reason that there is none."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import inf, nextafter
+from typing import Any, Literal
+
+from flint import arb
+from sympy import Expr, Rational, oo
+
+from derive.formula.definition import Formula
+from derive.formula.domains import Domain, Region
+from derive.formula.language import y, z
+from derive.formula.notation import plain, unicode
+from derive.proof.arithmetic.expansions import FAR
+from derive.proof.arithmetic.spans import span
+from derive.proof.checker import replay
+from derive.proof.claims import Reaches
+from derive.proof.kinks import kink_at
+from derive.proof.search import SECONDS, searching
+from derive.proof.search.context import Search
+from derive.proof.search.pieces import take_apart
+from derive.proof.search.suprema import Supremum, growth, supremum
+from derive.proof.steps import Derivation, Step
+from derive.proof.wording import listed, membership, text, what_would_help
+from derive.results import Result
+
+Cause = Literal["jump", "kink", "singularity", "growth in z", "growth in y"]
+
+REACH = 10  # where ℓ″ grows without bound, it is bounded for scores and labels up to this size
+
+
+@dataclass(frozen=True)
+class Curvature(Result):
+    """`lower` ≤ sup |ℓ″| ≤ `upper`; with free parameters, for every value of them.
+
+    `bound` is an exact expression that |ℓ″| never passes, and is `exact` if it is the least one.
+    """
+
+    formula: Formula = field(repr=False)
+    verdict: Literal["proved", "unknown"]
+    reason: str
+    lower: float = 0.0
+    upper: float = inf
+    exact: Expr | None = None
+    bound: Expr | None = None
+    cause: Cause | None = None
+    proof: Derivation | None = field(default=None, repr=False)
+
+    @property
+    def region(self) -> Region:
+        return self.formula.region
+
+    @cached_property
+    def within(self) -> "Curvature | None":
+        """Where ℓ″ grows without bound, a finite curvature on a smaller region."""
+        if self.cause in (None, "jump", "kink"):
+            return None
+        scores, labels = _shortened(self.formula.scores), _shortened(self.formula.labels)
+        choices = [{"scores": scores}, {"scores": scores, "labels": labels}]
+        if self.cause == "growth in y":
+            choices[0] = {"labels": labels}
+        smaller = dict.fromkeys(replace(self.formula, **choice) for choice in choices)
+        found = (bound_curvature(each, SECONDS / 4) for each in smaller if each != self.formula)
+        return next((curvature for curvature in found if curvature.bound is not None), None)
+
+    def __bool__(self) -> bool:
+        return self.verdict == "proved"
+
+    def explain(self) -> str:
+        if self.within is None:
+            return self.reason
+        return f"{self.reason} For {self._limits(self.within)}: {self.within.reason}"
+
+    def _limits(self, smaller: "Curvature") -> str:
+        narrowed = (v for v in (z, y) if smaller.region[v] != self.region[v])
+        return text(listed(membership(v, smaller.region[v]) for v in narrowed))
+
+    def to_json(self) -> dict[str, Any]:
+        within = self.within and {"range": self._limits(self.within), **self.within.to_json()}
+        return {
+            "verdict": self.verdict,
+            "reason": self.reason,
+            "lower": self.lower,
+            "upper": self.upper,
+            "exact": None if self.exact is None else plain(self.exact),
+            "cause": self.cause,
+            "within": within,
+            "proof": self.proof and self.proof.to_json(),
+        }
+
+
+def bound_curvature(formula: Formula, seconds: float = SECONDS) -> Curvature:
+    found = searching(seconds, lambda search: _bound(search, formula))
+    if found is None or found.proof is None:
+        tried = (
+            f"The curvature is unknown: no bound on |ℓ″| was proved or ruled out in {seconds:g} s."
+        )
+        return Curvature(formula, "unknown", f"{tried} {what_would_help(formula)}")
+    replay(*found.proof.steps)
+    return found
+
+
+def _bound(search: Search, formula: Formula) -> Curvature | None:
+    whole = take_apart(search, formula)
+    for part, step in whole.all_seams():
+        if (kink := kink_at(search, part, step.claim)) and kink.kind != "unknown":
+            singular = step.claim.slopes and step.claim.slopes[0] == step.claim.slopes[1]
+            return _unbounded(
+                formula, "singularity" if singular else kink.kind, f"there is {kink}", step
+            )
+    if step := growth(search, formula, whole):
+        return _growing(formula, step)
+    if (found := supremum(search, formula, whole)) is None:
+        return None
+    return _growing(formula, found.steps[0]) if found.lower is oo else _bounded(formula, found)
+
+
+def _growing(formula: Formula, step: Step) -> Curvature:
+    claim: Reaches = step.claim
+    score = claim.path[z]
+    cause: Cause = "growth in y"
+    if score.has(FAR):
+        cause = (
+            "singularity"
+            if score.as_independent(FAR, as_Add=True)[1].has(1 / FAR)
+            else "growth in z"
+        )
+    return _unbounded(formula, cause, str(claim), step)
+
+
+def _unbounded(formula: Formula, cause: Cause, why: str, step: Step) -> Curvature:
+    proof = Derivation.ending_in("The curvature is unbounded", step)
+    reason = f"The curvature is unbounded: {why}."
+    return Curvature(formula, "proved", reason, inf, inf, cause=cause, proof=proof)
+
+
+def _bounded(formula: Formula, found: Supremum) -> Curvature:
+    *reached, last = found.steps
+    last = replace(last, claim=replace(last.claim, region=formula.region))
+    proof = Derivation.ending_in("The least bound on |ℓ″|", *reached, last)
+    lower = max(0.0, _float_below(span(found.lower, formula.region, defined=True).low))
+    upper = 0.0 - _float_below(span(-found.upper, formula.region, defined=True).low)
+    exact = found.upper if found.lower == found.upper else None
+    if exact is None:
+        reason = f"sup |ℓ″| lies between {unicode(found.lower)} and {unicode(found.upper)}."
+    else:
+        about = "" if exact.is_Rational or exact.free_symbols else f" ≈ {upper:.10g}"
+        reason = f"sup |ℓ″| = {unicode(exact)}{about}."
+    return Curvature(formula, "proved", reason, lower, upper, exact, found.upper, proof=proof)
+
+
+def _float_below(number: arb) -> float:
+    nearest = float(number)
+    return nearest if arb(nearest) <= number else nextafter(nearest, -inf)
+
+
+def _shortened(domain: Domain) -> Domain:
+    """Keep away from infinity, and from ends that are left out."""
+    if domain.points:
+        return domain
+    low = domain.low if domain.low.is_finite else min(0, domain.high) - REACH
+    high = domain.high if domain.high.is_finite else max(0, domain.low) + REACH
+    margin = (high - low) / 100
+    low += margin if domain.low.is_finite and not domain.low_closed else 0
+    high -= margin if domain.high.is_finite and not domain.high_closed else 0
+    return Domain(Rational(low), Rational(high), True, True)

@@ -1,0 +1,51 @@
+"""Refuses a formula that has no value somewhere in its domain, and says where."""
+
+from collections.abc import Iterable
+
+from sympy import S
+
+from derive.formula.definition import Formula
+from derive.formula.domains import Region
+from derive.formula.parser import Requirement
+from derive.proof.search import searching
+from derive.proof.search.context import Search
+from derive.proof.search.witnesses import counterexample, crossing
+from derive.proof.steps import Relation
+from derive.proof.wording import Words, assignments, text
+
+SECONDS = 3.0
+
+_NEEDS = {">": "must be positive", ">=": "must not be negative", "!=": "must not be zero"}
+
+
+def require_defined(formula: Formula, seconds: float = SECONDS) -> None:
+    """Raise `FormulaError` at a place where the formula is undefined, if one can be found.
+
+    If none is found, no verdict rests on that: each proof shows definedness again for itself.
+    """
+    advice = "Limit the scores with --scores or scores=, narrow the other ranges, or use where()."
+    refuse_undefined(formula.requirements, formula.region, advice, seconds)
+
+
+def refuse_undefined(
+    requirements: Iterable[Requirement], region: Region, advice: str, seconds: float = SECONDS
+) -> None:
+    def examine(search: Search) -> None:
+        for requirement in requirements:
+            claim = Relation(requirement.guarded, requirement.op, S.Zero, region)
+            if (place := search.briefly(0.5, lambda: _failure(search, claim))) is not None:  # noqa: B023
+                problem = [": ", requirement.expression, f" {_NEEDS[requirement.op]}. {advice}"]
+                raise requirement.place.error(text(["This has no value", *place, *problem]))
+
+    searching(seconds, examine)
+
+
+def _failure(search: Search, claim: Relation) -> Words | None:
+    if search.briefly(0.5, lambda: search.prove(claim)):
+        return None
+    if (point := counterexample(search, claim)) is not None:
+        return [" at ", *assignments(point)] if point else []
+    if claim.op == "!=" and (found := crossing(search, claim)):
+        x, near, others = found
+        return [" near ", x, f" = {near:.6g}", *([",", *assignments(others)] if others else [])]
+    return None

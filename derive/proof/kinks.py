@@ -1,0 +1,60 @@
+"""The places where a loss, or its slope, jumps."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from sympy import Expr
+
+from derive.formula.definition import Formula
+from derive.formula.domains import Region
+from derive.formula.language import z
+from derive.proof.arithmetic.regions import fixed
+from derive.proof.checker import replay
+from derive.proof.claims import Seam
+from derive.proof.search import SECONDS, searching
+from derive.proof.search.context import Search
+from derive.proof.search.flaws import defect
+from derive.proof.search.pieces import Part, take_apart
+from derive.proof.steps import Relation
+from derive.proof.wording import Worded, Words
+
+
+@dataclass(frozen=True)
+class Kink(Worded):
+    """At the score `z`, for some labels and parameters in `region`, ℓ or ℓ′ jumps.
+
+    A kink of kind "unknown" could be neither shown nor ruled out; it may have no known place.
+    """
+
+    kind: Literal["jump", "kink", "unknown"]
+    z: Expr | None
+    region: Region
+
+    def words(self) -> Words:
+        if self.z is None:
+            return ["a seam that could not be found"]
+        what = "a possible kink" if self.kind == "unknown" else f"a {self.kind}"
+        return [f"{what} at ", z, "=", self.z]
+
+
+def find_kinks(formula: Formula, seconds: float = SECONDS) -> tuple[Kink, ...]:
+    """Empty only if ℓ′ is proved to be continuous."""
+
+    def find(search: Search) -> tuple[Kink, ...]:
+        seams = take_apart(search, formula).all_seams()
+        replay(*(step for _, step in seams))
+        return tuple(filter(None, (kink_at(search, part, step.claim) for part, step in seams)))
+
+    found = searching(seconds, find)
+    return (Kink("unknown", None, formula.region),) if found is None else found
+
+
+def kink_at(search: Search, part: Part, seam: Seam) -> Kink | None:
+    finite = seam.slopes and not any(slope.is_infinite for slope in seam.slopes)
+    if finite and search.prove(Relation(seam.slopes[0], "=", seam.slopes[1], seam.region)):
+        return None
+    score = part.originals[z].xreplace({**fixed(part.region), part.x: seam.place})
+    region = {v: domain for v, domain in part.region.items() if v != part.x}
+    if defect(search, seam, "=") is None:
+        return Kink("unknown", score, region)
+    return Kink("kink" if seam.slopes else "jump", score.xreplace(dict(part.meanings)), region)

@@ -1,0 +1,103 @@
+"""Proofs that ℓ″ lies between two bounds, piece by piece and across the seams."""
+
+from dataclasses import replace
+from itertools import chain
+
+from sympy import Add, Expr, S, oo
+
+from derive.formula.definition import Formula
+from derive.formula.domains import REAL
+from derive.formula.language import maximum, z
+from derive.proof.arithmetic.regions import only
+from derive.proof.arithmetic.signs import Undecided
+from derive.proof.claims import Curved
+from derive.proof.search.context import Search, trimmed
+from derive.proof.search.divisions import Change, by_label
+from derive.proof.search.pieces import Part, take_apart
+from derive.proof.search.samples import samples
+from derive.proof.steps import Relation, Step
+
+
+def prove_curved(search: Search, part: Part, low: Expr, high: Expr) -> Step | None:
+    """low ≤ ℓ″ ≤ high. A proof of convexity is made strict where it can be."""
+    claim = trimmed(Curved(part.loss, part.x, part.region, low, high))
+    if part.second:
+        return _on_piece(search, claim, part.second)
+    if isinstance(part.division, Change):
+        low, high = (_scaled(bound, part, part.division) for bound in (low, high))
+    steps = []
+    for inner in part.parts:
+        if not (step := prove_curved(search, inner, low, high)):
+            return None
+        steps.append(step)
+    claim = replace(claim, strict=all(step.claim.strict for step in steps))
+    if isinstance(part.division, Change):
+        return search.conclude(claim, "substitution", steps, part.division.data, part.division.note)
+    if part.division and not part.seams:
+        return search.conclude(claim, "cases", steps, (part.division.x,), part.division.note)
+    premises = [steps[0], *chain.from_iterable(zip(part.seams, steps[1:], strict=False))]
+    slope = "never falls" if high is oo else "does not jump"
+    return search.conclude(
+        claim, "joining", premises, (), f"The pieces meet, and the slope {slope}."
+    )
+
+
+def _scaled(bound: Expr, part: Part, change: Change) -> Expr:
+    if bound.is_infinite or by_label(change.forward, part.region):  # a margin's slope is ±1
+        return bound
+    slope = change.inverse.diff(change.new) if change.old == part.x else 1
+    return change.of(bound) * slope**2
+
+
+def _on_piece(search: Search, claim: Curved, second: Step) -> Step | None:
+    value = second.claim.value
+    if claim.high is oo:
+        return _convex_piece(search, claim, second)
+    above = search.prove(Relation(value, "<=", claim.high, claim.region))
+    below = above and search.prove(Relation(value, ">=", claim.low, claim.region))
+    if not (above and below):
+        return None
+    return search.conclude(
+        claim, "second derivative", [second, above, below], (), "Both bounds hold."
+    )
+
+
+def _convex_piece(search: Search, claim: Curved, second: Step) -> Step | None:
+    def sign(op: str, place: Expr | None = None) -> Step | None:
+        region = claim.region if place is None else {**claim.region, claim.x: only(place)}
+        return search.prove(Relation(second.claim.value, op, S.Zero, region))
+
+    strict = replace(claim, strict=True)
+    if positive := search.briefly(0.3, lambda: sign(">")):
+        return search.conclude(
+            strict, "second derivative", [second, positive], (), "ℓ″ is positive."
+        )
+    if not (weak := sign(">=")):
+        return None
+    for place in samples(claim.region.get(claim.x, REAL))[:4]:
+        if somewhere := search.briefly(0.1, lambda: sign(">", place)):  # noqa: B023
+            note = "ℓ″ is analytic, never negative and not always zero."
+            return search.conclude(strict, "second derivative", [second, weak, somewhere], (), note)
+    return search.conclude(claim, "second derivative", [second, weak], (), "ℓ″ is never negative.")
+
+
+def prove_by_combination(search: Search, formula: Formula) -> Step | None:
+    """Convexity of a sum or a maximum from that of its parts, whose seams need not be found."""
+    weight, rest = formula.expression.as_coeff_Mul()
+    is_maximum = rest.func is maximum and weight > 0
+    if not (is_maximum or formula.expression.is_Add):
+        return None
+    steps = []
+    for loss in rest.args if is_maximum else Add.make_args(formula.expression):
+        part = replace(formula, expression=loss)
+        try:
+            step = prove_curved(search, take_apart(search, part), S.Zero, oo)
+        except Undecided:
+            step = prove_by_combination(search, part)
+        if step is None:
+            return None
+        steps.append(step)
+    strict = (all if is_maximum else any)(step.claim.strict for step in steps)
+    claim = Curved(formula.expression, z, formula.region, strict=strict)
+    note = f"A {'maximum' if is_maximum else 'sum'} of convex functions is convex."
+    return search.conclude(claim, "combination", steps, (), note)

@@ -1,0 +1,131 @@
+"""One search: its clock, what it has proved so far, and how it turns a guess into a step."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from time import thread_time
+from typing import Any, TypeVar
+
+from sympy import Expr, S
+
+from derive.formula.domains import REAL, Region
+from derive.proof.arithmetic.field import Field, compute
+from derive.proof.arithmetic.signs import NONZERO, OPERATORS, SIGNS, ZERO, Signs, Unsettled
+from derive.proof.checker import InvalidStep, check
+from derive.proof.checker.premises import difference, facts_in
+from derive.proof.search.samples import sampled_signs
+from derive.proof.steps import Relation, Step
+
+T = TypeVar("T")
+Tactic = Callable[["Search", Relation], Step | None]
+
+DEEPEST = 24
+
+
+class OutOfTime(Exception):
+    """The search has used its allowance."""
+
+
+class Search:
+    """Time is this thread's processor time, so that a busy machine reaches the same verdicts."""
+
+    def __init__(self, seconds: float, tactic: Tactic) -> None:
+        self.deadline = thread_time() + seconds
+        self.landmarks: list[Expr] = []  # exact places where a bound may be touched
+        self._tactic = tactic
+        self._outcomes: dict[Relation, Step | None] = {}
+        self._open: set[Relation] = set()
+        self._facts: list[Step] = []
+
+    def tick(self) -> None:
+        if thread_time() > self.deadline:
+            raise OutOfTime
+
+    def briefly(self, share: float, work: Callable[[], T]) -> T | None:
+        """Give `work` a share of the time that is left, so that what comes next gets a turn."""
+        deadline, now = self.deadline, thread_time()
+        self.deadline = now + (deadline - now) * share
+        try:
+            return work()
+        except OutOfTime:
+            return None
+        finally:
+            self.deadline = deadline
+
+    def prove(self, claim: Relation) -> Step | None:
+        """A checked step for `claim`, less the part of its region that it does not mention."""
+        self.tick()
+        claim = trimmed(claim)
+        if claim in self._open or len(self._open) > DEEPEST:
+            return None
+        if claim not in self._outcomes:
+            self._open.add(claim)
+            try:
+                plausible = sampled_signs(difference(claim), claim.region) <= SIGNS[claim.op]
+                self._outcomes[claim] = self._tactic(self, claim) if plausible else None
+            finally:
+                self._open.remove(claim)
+        return self._outcomes[claim]
+
+    def holds(self, expression: Expr, signs: Signs, region: Region) -> Step | None:
+        return self.prove(Relation(expression, OPERATORS[signs], S.Zero, region))
+
+    def is_working_on(self, expression: Expr) -> bool:
+        return any(claim.parts == (expression, 0) for claim in self._open)
+
+    def settle(self, gap: Unsettled) -> Step | None:
+        """Prove whichever sign the samples suggest."""
+        seen = sampled_signs(gap.expression, gap.region)
+        if seen >= NONZERO:
+            return None
+        sign = seen - ZERO
+        return self.holds(gap.expression, sign if gap.strict and sign else sign | ZERO, gap.region)
+
+    def conclude(
+        self, claim: Any, rule: str, premises: Sequence[Step], data: tuple[Any, ...], note: str
+    ) -> Step | None:
+        """The step, if the checker accepts it once it has each sign that it asks for."""
+        step = Step(claim, rule, tuple(premises), data, note)
+        while True:
+            self.tick()
+            try:
+                check(step)
+            except InvalidStep as refusal:
+                gap = refusal.__cause__
+                fact = self.settle(gap) if isinstance(gap, Unsettled) else None
+                if fact is None or any(fact is premise for premise in step.premises):
+                    return None
+                step = replace(step, premises=(*step.premises, fact))
+            else:
+                return step
+
+    def compute(self, work: Callable[[Field], T], region: Region) -> T:
+        """Algebra, with signs proved as they are needed. Raises `Unsettled` if one cannot be."""
+        while True:
+            self.tick()
+            try:
+                return compute(work, region, facts_in(self._facts))
+            except Unsettled as gap:
+                fact = self.settle(gap)
+                if fact is None or any(fact is known for known in self._facts):
+                    raise
+                self._facts.append(fact)
+
+    def normal(self, expression: Expr, region: Region) -> Expr:
+        return self.compute(lambda field: field.write(field.read(expression)), region)
+
+    def derivative(self, expression: Expr, x: Expr, region: Region, order: int = 1) -> Expr:
+        def work(field: Field) -> Expr:
+            value = field.read(expression)
+            for _ in range(order):
+                value = field.derivative(value, x)
+            return field.write(value)
+
+        return self.compute(work, region)
+
+
+def trimmed(claim: T) -> T:
+    """The claim without the names that it does not mention, so that like claims are proved once."""
+    stated: Any = claim
+    mentioned = set().union(*(part.free_symbols for part in stated.parts))
+    region = {x: d for x, d in stated.region.items() if x in mentioned and d != REAL}
+    return replace(stated, region=region)

@@ -1,0 +1,165 @@
+"""Ways to make a problem smaller: cut a variable's range, or change the variable."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cmp_to_key
+from itertools import count, pairwise
+
+from flint import arb
+from sympy import Expr, Mul, Rational, S, Symbol, oo, preorder_traversal
+
+from derive.formula.domains import REAL, Domain, Region
+from derive.proof.arithmetic.regions import fixed, only, order
+from derive.proof.arithmetic.signs import POSITIVE, Undecided, Unsettled
+from derive.proof.arithmetic.spans import span
+from derive.proof.search.context import Search
+from derive.proof.search.samples import contains, fraction, moving, sampled_signs
+from derive.proof.search.zeros import zeros
+from derive.proof.wording import text
+
+
+@dataclass(frozen=True)
+class Split:
+    x: Symbol
+    parts: tuple[Domain, ...]
+
+    def regions(self, region: Region) -> list[Region]:
+        return [{**region, self.x: part} for part in self.parts]
+
+    @property
+    def note(self) -> str:
+        return text(["These cases cover every value of ", self.x, "."])
+
+
+@dataclass(frozen=True)
+class Change:
+    """`new` is `forward`, so `old` is `inverse`."""
+
+    old: Symbol
+    new: Symbol
+    forward: Expr
+    inverse: Expr
+    domain: Domain
+
+    @property
+    def data(self) -> tuple[Expr, ...]:
+        return self.old, self.new, self.forward, self.inverse
+
+    @property
+    def note(self) -> str:
+        return text(["Put ", self.new, "=", self.forward, "."])
+
+    def of(self, expression: Expr) -> Expr:
+        return expression.xreplace({self.old: self.inverse})
+
+    def region(self, region: Region) -> Region:
+        return {self.new: self.domain, **{x: d for x, d in region.items() if x != self.old}}
+
+
+def by_label(expression: Expr, region: Region) -> Split | None:
+    for x in moving(expression, region):
+        if points := region.get(x, REAL).points:
+            return Split(x, tuple(map(only, points)))
+    return None
+
+
+def cut(x: Symbol, domain: Domain, places: Iterable[Expr]) -> Split | None:
+    """Open intervals, and between them each place on its own."""
+    inside = sorted((place for place in places if contains(domain, place)), key=cmp_to_key(order))
+    if not inside:
+        return None
+    parts: list[Domain] = []
+    for index, (low, high) in enumerate(pairwise([domain.low, *inside, domain.high])):
+        first, last = index == 0, index == len(inside)
+        if order(low, high) < 0:
+            parts.append(
+                Domain(low, high, first and domain.low_closed, last and domain.high_closed)
+            )
+        if not last and (first or order(low, high)):
+            parts.append(only(high))
+    return Split(x, tuple(parts))
+
+
+def divide(
+    search: Search, gap: Unsettled, taken: list[Symbol], first: Symbol | None = None
+) -> Split | Change | None:
+    """A step towards parts on each of which the unsettled expression keeps one sign."""
+    region, variables = gap.region, moving(gap.expression, gap.region)
+    for x in sorted(variables, key=lambda x: x != first):
+        try:
+            found = zeros(search, gap.expression, x, region)
+        except Unsettled as inner:
+            if inner.expression != gap.expression and (division := divide(search, inner, taken)):
+                return division
+            continue
+        if split := cut(x, region.get(x, REAL), (at for at in found if not at.free_symbols)):
+            return split
+        for curve in (at for at in found if at.free_symbols):
+            if division := _straighten(search, x, curve, region, [*taken, *variables]):
+                return division
+    splits = (cut(x, region.get(x, REAL), [S.Zero]) for x in variables if len(variables) > 1)
+    return next(filter(None, splits), None)
+
+
+def _straighten(
+    search: Search, x: Symbol, curve: Expr, region: Region, taken: list[Symbol]
+) -> Split | Change | None:
+    """A variable in which the curve x = `curve` is a fixed place."""
+    domain = region.get(x, REAL)
+    if domain.low.is_finite == domain.high.is_finite:
+        return affine_change(x, x - curve, region, taken)
+    end, side = (domain.low, 1) if domain.low.is_finite else (domain.high, -1)
+    reach = side * (curve - end)
+    if search.holds(reach, POSITIVE, region):
+        return affine_change(x, (x - end) / reach, region, taken)
+    if 1 not in sampled_signs(reach, region):
+        return None
+    return divide(search, Unsettled(reach, region, True), taken)
+
+
+def fresh(taken: Iterable[Symbol]) -> Symbol:
+    names = {x.name for x in taken}
+    return next(Symbol(name) for k in count() if (name := f"u{k or ''}") not in names)
+
+
+def affine_change(x: Symbol, forward: Expr, region: Region, taken: Iterable[Symbol]) -> Change:
+    new = fresh([x, *region, *taken, *forward.free_symbols])
+    slope, offset = forward.diff(x), forward.xreplace({x: S.Zero})
+    return Change(x, new, forward, new / slope - (offset / slope).expand(), image(forward, region))
+
+
+def image(expression: Expr, region: Region) -> Domain:
+    """An interval that should hold its values. The checker has the last word."""
+
+    def end(value: arb, infinity: Expr) -> Expr:
+        return (
+            Rational(fraction(value).limit_denominator(10**15)) if value.is_finite() else infinity
+        )
+
+    try:
+        values = span(expression, region, defined=True)
+    except Undecided:
+        return REAL
+    return Domain(
+        end(values.low, -oo), end(values.high, oo), not values.low_open, not values.high_open
+    )
+
+
+def affine_parts(expression: Expr, x: Symbol, region: Region) -> Iterator[Expr]:
+    """Parts such as (z − y)/c, in which x is mixed with other variables, and their like."""
+    for part in dict.fromkeys(preorder_traversal(expression)):
+        if not (part.is_Add or part.is_Mul) or x not in part.free_symbols:
+            continue
+        for form in _forms(part, x):
+            others = form.free_symbols - {x, *fixed(region)}
+            if others and form.is_polynomial(x) and (slope := form.diff(x)) and not slope.has(x):
+                yield form / slope.as_coeff_Mul()[0]
+
+
+def _forms(part: Expr, x: Symbol) -> list[Expr]:
+    """The part itself; and (z − y)/c for (z − y)²/c², since SymPy does not keep such brackets."""
+    scale, rest = part.as_independent(x, as_Add=False)
+    if rest.is_Pow and rest.exp == 2:
+        halves = (base ** (power / S(2)) for base, power in scale.as_powers_dict().items())
+        return [Mul(rest.base, *(half for half in halves if half.free_symbols))]
+    return [part]

@@ -1,0 +1,190 @@
+"""A loss taken apart into smooth pieces and the seams between them."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import product
+
+from sympy import Expr, S, Symbol, count_ops
+
+from derive.formula.definition import Formula
+from derive.formula.domains import NAMED, REAL, Region
+from derive.formula.language import y, z
+from derive.proof.arithmetic.expansions import FAR
+from derive.proof.arithmetic.kernels import middle
+from derive.proof.arithmetic.regions import Point, fixed
+from derive.proof.arithmetic.seams import values_and_slopes
+from derive.proof.arithmetic.signs import Undecided, Unsettled
+from derive.proof.arithmetic.spans import span
+from derive.proof.checker import InvalidStep
+from derive.proof.checker.premises import same
+from derive.proof.claims import Curved, Seam, SecondDerivative
+from derive.proof.search.context import Search, trimmed
+from derive.proof.search.divisions import (
+    Change,
+    Split,
+    affine_change,
+    affine_parts,
+    by_label,
+    divide,
+)
+from derive.proof.search.samples import contains, samples
+from derive.proof.steps import Step
+from derive.proof.wording import membership, text
+
+_DEEPEST = 16
+
+
+@dataclass(frozen=True)
+class Part:
+    """The loss on part of its region, in whichever variables suit it there."""
+
+    loss: Expr
+    x: Symbol
+    region: Region
+    originals: Mapping[Symbol, Expr]  # z, y and the parameters, in these variables
+    meanings: Mapping[Symbol, Expr]  # and each new variable, in those
+    division: Split | Change | None = None
+    parts: tuple["Part", ...] = ()
+    seams: tuple[Step, ...] = ()  # between the parts, if x is what was split
+    second: Step | None = None  # ℓ″, if there are no parts
+
+    def walk(self) -> Iterator["Part"]:
+        yield self
+        for part in self.parts:
+            yield from part.walk()
+
+    def pieces(self) -> list[tuple["Part", Step]]:
+        return [(part, part.second) for part in self.walk() if part.second]
+
+    def all_seams(self) -> list[tuple["Part", Step]]:
+        return [(part, seam) for part in self.walk() for seam in part.seams]
+
+    def place(self, whole: Region) -> str:
+        """Where in `whole` it lies, in the user's own names."""
+        narrowed = {v: d for v, d in self.region.items() if d != whole.get(v, REAL)}
+        stated = (membership(self.meanings.get(v, v), domain) for v, domain in narrowed.items())
+        return " and ".join(map(text, stated))
+
+    def located(self, places: Point, whole: Region) -> Iterator[dict[Symbol, Expr]]:
+        """A point, or path, of this part as points of `whole`, with idle names filled in."""
+        idle = [v for v in self.region if v not in places]
+        for values in product(*(self._fillings(v, places, whole) for v in idle)):
+            full = {**places, **dict(zip(idle, values, strict=True))}
+            point = {v: self.originals[v].xreplace(full) for v in whole}
+            far = {v: place.xreplace({FAR: S(10**9)}) for v, place in point.items()}
+            if all(place.free_symbols or contains(whole[v], place) for v, place in far.items()):
+                yield point
+
+    def _fillings(self, v: Symbol, places: Point, whole: Region) -> list[Expr]:
+        """Simple values; and for the label, those that keep the score within its own range."""
+        domain, score = self.region[v], self.originals[z].xreplace(dict(places))
+        if v != y or domain.points or not score.has(y) or whole[z] == REAL:
+            return list(samples(domain)[:2])
+        ends = (domain.low, 1, domain.low_closed), (domain.high, -1, domain.high_closed)
+        edges = [e if closed else e + s / FAR**2 for e, s, closed in ends if e.is_finite]
+        return [
+            *samples(domain),
+            *edges,
+            (middle(whole[z]) - score.xreplace({y: 0})) / score.diff(y),
+        ]
+
+
+def take_apart(search: Search, formula: Formula) -> Part:
+    """Raises `Undecided` if a seam cannot be found."""
+    whole = Part(formula.expression, z, formula.region, {v: v for v in formula.region}, {})
+    return _divided(search, whole, _margin(whole) or _residual(whole), _DEEPEST)
+
+
+def _margin(whole: Part) -> Change | None:
+    """For two classes: the score, signed by the label, if the loss depends on nothing else."""
+    labels, scores = whole.region[y], whole.region[z]
+    sign = {NAMED["-1,1"]: y, NAMED["0,1"]: 2 * y - 1}.get(labels)
+    if sign is None or not whole.loss.has(y) or scores.low != -scores.high:
+        return None
+    change = affine_change(z, sign * z, whole.region, [])
+    change = replace(change, inverse=sign * change.new)
+    region, changed = change.region(whole.region), change.of(whole.loss)
+    with suppress(InvalidStep, Undecided):
+        same(Step(None, ""), changed, changed.xreplace({y: S.One}), region)
+        return change
+    return None
+
+
+def _residual(whole: Part) -> Change | None:
+    """Something like (z − y)/c, if the loss is simpler in terms of it."""
+
+    def size(loss: Expr) -> tuple[int, int]:
+        return len(loss.free_symbols), count_ops(loss)
+
+    region = whole.region
+    forms = dict.fromkeys(affine_parts(whole.loss, z, region))
+    usable = (
+        affine_change(z, form, region, [])
+        for form in forms
+        if not by_label(form, region) and _never_zero(form.diff(z), region)
+    )
+    useful = [c for c in usable if not c.of(whole.loss).has(y) and whole.loss.has(y)]
+    return min(useful, key=lambda change: size(change.of(whole.loss)), default=None)
+
+
+def _never_zero(slope: Expr, region: Region) -> bool:
+    with suppress(Undecided):
+        return 0 not in span(slope, region).signs
+    return False
+
+
+def _divided(search: Search, part: Part, division: Split | Change | None, depth: int) -> Part:
+    if not depth:
+        raise Undecided("there are too many seams within seams")
+    if isinstance(division, Change):
+        inner = _divided(search, _changed(part, division), None, depth - 1)
+        return replace(part, division=division, parts=(inner,))
+    division = division or by_label(part.loss, part.region)
+    try:
+        if division is None:
+            return replace(part, second=_second_derivative(search, part))
+        regions = division.regions(part.region)
+        places = [fixed(region)[part.x] for region in regions if part.x in fixed(region)]
+        seams = tuple(_seam(search, part, place) for place in places)
+    except Unsettled as gap:
+        if (division := divide(search, gap, list(part.region), part.x)) is None:
+            raise
+        return _divided(search, part, division, depth - 1)
+    inside = (replace(part, region=region) for region in regions if part.x not in fixed(region))
+    parts = tuple(_divided(search, each, None, depth - 1) for each in inside)
+    return replace(part, division=division, parts=parts, seams=seams)
+
+
+def _changed(part: Part, change: Change) -> Part:
+    loss = change.of(part.loss)
+    if by_label(change.forward, part.region):
+        loss = loss.xreplace({y: S.One})
+    originals = {v: change.of(value) for v, value in part.originals.items()}
+    meanings = {**part.meanings, change.new: change.forward.xreplace(dict(part.meanings))}
+    x = change.new if change.old == part.x else part.x
+    return Part(loss, x, change.region(part.region), originals, meanings)
+
+
+def _second_derivative(search: Search, part: Part) -> Step:
+    region = _relevant(part)
+    value = search.derivative(part.loss, part.x, region, 2)
+    claim = SecondDerivative(part.loss, part.x, region, value)
+    return _sure(search.conclude(claim, "differentiation", [], (), "Differentiate twice."))
+
+
+def _seam(search: Search, part: Part, place: Expr) -> Step:
+    region = _relevant(part)
+    found = search.compute(lambda field: values_and_slopes(part.loss, part.x, place, field), region)
+    claim = Seam(part.loss, part.x, region, place, *found)
+    return _sure(search.conclude(claim, "one-sided limits", [], (), "Take limits from each side."))
+
+
+def _relevant(part: Part) -> Region:
+    return trimmed(Curved(part.loss, part.x, part.region)).region
+
+
+def _sure(step: Step | None) -> Step:
+    if step is None:
+        raise Undecided("a piece could not be checked")
+    return step

@@ -1,0 +1,144 @@
+"""sup |ℓ″|: guess the highest peaks, show that each is reached, and prove that none is passed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from itertools import islice
+
+from sympy import Expr, S, Symbol
+
+from derive.formula.definition import Formula
+from derive.formula.language import maximum, z
+from derive.proof.arithmetic.signs import NONZERO
+from derive.proof.claims import Reaches
+from derive.proof.search.bending import prove_curved
+from derive.proof.search.context import Search
+from derive.proof.search.peaks import Peak, exact_peaks, numerical_peak, unbounded_peaks
+from derive.proof.search.pieces import Part
+from derive.proof.search.samples import names_in, sampled_signs
+from derive.proof.search.witnesses import counterexample
+from derive.proof.steps import Relation, Step
+
+
+@dataclass(frozen=True)
+class Supremum:
+    """`lower` ≤ sup |ℓ″| ≤ `upper`, by these steps. They are equal where it has a closed form."""
+
+    lower: Expr
+    upper: Expr
+    steps: tuple[Step, ...]
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    part: Part
+    peak: Peak
+    sign: int
+
+    @property
+    def lower(self) -> Expr:
+        return self.sign * self.peak.value
+
+    @property
+    def upper(self) -> Expr:
+        return self.sign * (self.peak.ceiling or self.peak.value)
+
+
+def growth(search: Search, formula: Formula, whole: Part) -> Step | None:
+    """A step that shows ℓ″ tending to infinity: with the score if it can, else with the rest."""
+    found = []
+    for part, function in _curvatures(search, whole):
+        for peak in unbounded_peaks(search, function, names_in(function), part.region):
+            found.append((_is_fixed(peak.path.get(part.x)), part, peak))
+    steps = (_reached(search, formula, *rest, []) for _, *rest in sorted(found, key=lambda f: f[0]))
+    return next(filter(None, steps), None)
+
+
+def _is_fixed(place: Expr | None) -> bool:
+    return place is None or not place.free_symbols
+
+
+def supremum(search: Search, formula: Formula, whole: Part) -> Supremum | None:
+    """In terms of the free parameters that range over intervals."""
+    free = [name for name, domain in formula.ranges.items() if not domain.points]
+    candidates = []
+    for part, function in _curvatures(search, whole):
+        variables = [x for x in names_in(function) if x not in free]
+        peaks = [*exact_peaks(search, function, variables, part.region)]
+        peaks += filter(None, [numerical_peak(search, function, variables, part.region, None)])
+        for peak in (peak for peak in peaks if peak.value.is_infinite):
+            if step := _reached(search, formula, part, peak, free):
+                return Supremum(S.Infinity, S.Infinity, (step,))
+        candidates += _signed(part, peaks)
+    for _ in range(4):
+        if not (best := _highest(search, formula, candidates, free)):
+            return None
+        lower = reduce(maximum, (candidate.lower for candidate, _ in best))
+        upper = reduce(maximum, (candidate.upper for candidate, _ in best))
+        if bound := search.briefly(0.7, lambda: prove_curved(search, whole, -upper, upper)):  # noqa: B023
+            return Supremum(lower, upper, (*(step for _, step in best), bound))
+        if not (higher := list(_above(search, whole, upper, free))):
+            return None
+        candidates += higher
+    return None
+
+
+def _curvatures(search: Search, whole: Part) -> Iterator[tuple[Part, Expr]]:
+    """Each piece, with the second derivative in the score itself."""
+    for part, second in whole.pieces():
+        slope = part.originals[z].diff(part.x)
+        labels = {v: d.points[0] for v, d in part.region.items() if d.points}  # their slope is ±1
+        yield part, search.normal(second.claim.value / slope.xreplace(labels) ** 2, part.region)
+
+
+def _signed(part: Part, peaks: list[Peak]) -> Iterator[_Candidate]:
+    for peak in (peak for peak in peaks if not peak.value.is_infinite):
+        for sign in sampled_signs(peak.value, part.region) & NONZERO or {1}:
+            yield _Candidate(part, peak, sign)
+
+
+def _highest(
+    search: Search, formula: Formula, candidates: list[_Candidate], free: list[Symbol]
+) -> list[tuple[_Candidate, Step]]:
+    """Those that no other one passes, each with the step that shows it to be reached."""
+
+    def at_least(first: _Candidate, second: _Candidate) -> bool:
+        relation = Relation(first.lower, ">=", second.lower, formula.region)
+        return bool(
+            first.lower == second.lower or search.briefly(0.2, lambda: search.prove(relation))
+        )
+
+    remaining = [c for c in candidates if c.lower.free_symbols <= set(free)]
+    while True:
+        best: list[_Candidate] = []
+        for candidate in remaining:
+            if not any(at_least(other, candidate) for other in best):
+                best = [*(other for other in best if not at_least(candidate, other)), candidate]
+        steps = [_reached(search, formula, c.part, c.peak, free, c.sign) for c in best]
+        if all(steps):
+            return [(c, step) for c, step in zip(best, steps, strict=True) if step]
+        remaining.remove(best[steps.index(None)])
+
+
+def _reached(
+    search: Search, formula: Formula, part: Part, peak: Peak, free: list[Symbol], sign: int = 1
+) -> Step | None:
+    op = "=" if peak.ceiling is None else ">=" if sign > 0 else "<="
+    note = "So there is no bound." if peak.value.is_infinite else "So no smaller bound will do."
+    places = {**{name: name for name in free}, **peak.path}
+    for point in islice(part.located(places, formula.region), 4):
+        path = {v: place for v, place in point.items() if v not in free}
+        claim = Reaches(formula.expression, z, formula.region, path, op, peak.value)
+        if step := search.conclude(claim, "approach", [], (), note):
+            return step
+    return None
+
+
+def _above(search: Search, whole: Part, bound: Expr, free: list[Symbol]) -> Iterator[_Candidate]:
+    """Peaks that the first guess missed, climbed from points where the bound fails."""
+    for part, function in _curvatures(search, whole):
+        variables = [x for x in names_in(function) if x not in free]
+        for relation in (Relation(sign * function, "<=", bound, part.region) for sign in (1, -1)):
+            if start := search.briefly(0.3, lambda: counterexample(search, relation)):  # noqa: B023
+                peak = numerical_peak(search, function, variables, part.region, start)
+                yield from _signed(part, [peak] if peak else [])

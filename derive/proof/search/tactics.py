@@ -1,0 +1,246 @@
+"""The ways to prove a relation, cheapest first. Each gives a checked step, or None."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import permutations
+
+from sympy import Add, Expr, Symbol, log, sqrt
+
+from derive.formula.domains import REAL, Region
+from derive.proof.arithmetic.expansions import limit, towards
+from derive.proof.arithmetic.field import Field
+from derive.proof.arithmetic.ratios import factored
+from derive.proof.arithmetic.signs import (
+    NONZERO,
+    SIGNS,
+    ZERO,
+    Signs,
+    Undecided,
+    Unsettled,
+    opposite,
+)
+from derive.proof.checker.premises import difference
+from derive.proof.search.context import Search
+from derive.proof.search.covering import cover
+from derive.proof.search.divisions import (
+    Change,
+    Split,
+    affine_change,
+    affine_parts,
+    by_label,
+    cut,
+    divide,
+)
+from derive.proof.search.samples import moving, names_in, sampled_signs, samples
+from derive.proof.steps import Relation, Step
+from derive.proof.wording import text
+
+
+def attempt(search: Search, claim: Relation) -> Step | None:
+    if step := _at_sight(search, claim):
+        return step
+    expression, region = difference(claim), claim.region
+    if split := by_label(expression, region):
+        return _divided(search, claim, split)
+    try:
+        normal, factors = search.compute(lambda field: _open_factors(field, expression), region)
+    except Unsettled as gap:
+        return _divided(search, claim, divide(search, gap, names_in(expression)))
+    except Undecided:  # too large for algebra, though perhaps not for balls
+        return _by_covering(search, claim)
+    if claim.op == "=":
+        return _by_no_slope(search, claim)
+    if claim.op == "!=":
+        sign = sampled_signs(expression, region)
+        return _by_terms(search, claim, [expression], sign) if sign < NONZERO and sign else None
+    if len(factors) == 1 and not search.is_working_on(factors[0]):
+        return None  # the one factor in doubt has just had its turn
+    if not search.is_working_on(normal) and len(factors) > 1:
+        return _by_terms(search, claim, [normal], SIGNS[claim.op])
+    return _hard(search, claim, factors)
+
+
+def _hard(search: Search, claim: Relation, factors: list[Expr]) -> Step | None:
+    expression, region = difference(claim), claim.region
+    if len(moving(expression, region)) == 1:
+        return _by_covering(search, claim)
+    if len(factors) > 1:
+        division = divide(search, Unsettled(factors[0], region, True), names_in(expression))
+        return _divided(search, claim, division)
+    for tactic in (_by_reduction, _by_affine_ends, _by_grouping, _by_slope, _by_covering):
+        if step := search.briefly(0.6, lambda: tactic(search, claim)):  # noqa: B023
+            return step
+    return None
+
+
+def _at_sight(search: Search, claim: Relation) -> Step | None:
+    if claim.op == "=":
+        return search.conclude(claim, "algebra", [], (), "The two sides have one normal form.")
+    return search.conclude(
+        claim, "ranges", [], (), "This follows from the range of each part."
+    ) or search.conclude(claim, "algebra", [], (), "Factor, and take the sign of each factor.")
+
+
+def _open_factors(field: Field, expression: Expr) -> tuple[Expr, list[Expr]]:
+    """The normal form, and those of its factors whose sign is not plain."""
+    value = field.read(expression)
+    factors = factored(value.top)[1] if value else []
+    doubtful = (f for f, power in factors if power % 2 and field.signs(f) >= NONZERO)
+    return field.write(value), list(map(field.write.bracket, doubtful))
+
+
+def _divided(search: Search, claim: Relation, division: Split | Change | None) -> Step | None:
+    if isinstance(division, Change):
+        changed = division.of(difference(claim))
+        step = search.holds(changed, SIGNS[claim.op], division.region(claim.region))
+        return step and search.conclude(claim, "substitution", [step], division.data, division.note)
+    if division is None:
+        return None
+    steps = []
+    for region in division.regions(claim.region):
+        if not (step := search.prove(replace(claim, region=region))):
+            return None
+        steps.append(step)
+    return search.conclude(claim, "cases", steps, (division.x,), division.note)
+
+
+def _by_terms(search: Search, claim: Relation, addends: list[Expr], signs: Signs) -> Step | None:
+    """Each has these signs; for a strict sum it is enough that one is strict."""
+    steps = []
+    for addend in addends:
+        step = search.holds(addend, signs, claim.region)
+        if not (step := step or search.holds(addend, signs | ZERO, claim.region)):
+            return None
+        steps.append(step)
+    note = "Add these." if len(steps) > 1 else "This is the difference of the two sides."
+    return search.conclude(claim, "terms", steps, (len(steps),), note)
+
+
+def _by_grouping(search: Search, claim: Relation) -> Step | None:
+    """Term by term, or coefficient by coefficient in a variable."""
+    expression = difference(claim)
+    groupings = [Add.make_args(expression)]
+    for x in moving(expression, claim.region):
+        if expression.is_polynomial(x):
+            groupings.append(tuple(c * x**k for (k,), c in expression.as_poly(x).terms()))
+    for addends in (list(grouping) for grouping in groupings if len(grouping) > 1):
+        weak = SIGNS[claim.op] | ZERO
+        plausible = all(sampled_signs(addend, claim.region) <= weak for addend in addends)
+        if plausible and (step := _by_terms(search, claim, addends, SIGNS[claim.op])):
+            return step
+    return None
+
+
+def _by_covering(search: Search, claim: Relation) -> Step | None:
+    names = names_in(difference(claim))
+    domains = {x: claim.region.get(x, REAL) for x in names}
+    unbounded = [x for x, d in domains.items() if d.low.is_infinite or d.high.is_infinite]
+    candidates = unbounded or moving(difference(claim), claim.region)
+    if len(unbounded) > 1 or not candidates or claim.op in ("=", "!="):
+        return None
+    return cover(search, claim, candidates[0])
+
+
+def _by_reduction(search: Search, claim: Relation) -> Step | None:
+    """A change of variable that leaves fewer variables in the factor that is in doubt."""
+    expression = difference(claim)
+    variables = moving(expression, claim.region)
+    for x, forward in _mixtures(expression, variables, claim.region):
+        change = affine_change(x, forward, claim.region, variables)
+        with suppress(Undecided):
+            changed, region = change.of(expression), change.region(claim.region)
+            _, factors = search.compute(lambda field: _open_factors(field, changed), region)  # noqa: B023
+            fewer = all(len(moving(factor, region)) < len(variables) for factor in factors)
+            if fewer and (step := _divided(search, claim, change)):
+                return step
+    return None
+
+
+def _mixtures(
+    expression: Expr, variables: list[Symbol], region: Region
+) -> Iterator[tuple[Symbol, Expr]]:
+    first = variables[0]
+    yield from ((first, part) for part in dict.fromkeys(affine_parts(expression, first, region)))
+    for x, v in permutations(variables[:3], 2):
+        if variables.index(x) < variables.index(v):
+            yield from ((x, x - v), (x, x + v))
+        if sampled_signs(v, region) == {1} and (
+            x == first or variables.index(x) < variables.index(v)
+        ):
+            yield from ((x, form) for form in (x / v, x * v, x - log(v), x + log(v), x / sqrt(v)))
+
+
+def _end_value(search: Search, claim: Relation, x: Symbol, side: int) -> Step | None:
+    domain, expression = claim.region.get(x, REAL), difference(claim)
+    path = {x: towards(domain.low if side > 0 else domain.high, side)}
+    with suppress(Undecided):
+        value = search.compute(lambda field: limit(expression, path, field), claim.region)
+        if not value.is_infinite:
+            signs = SIGNS[claim.op]
+            step = search.holds(value, signs, claim.region)
+            return step or search.holds(value, signs | ZERO, claim.region)
+    return None
+
+
+def _by_affine_ends(search: Search, claim: Relation) -> Step | None:
+    expression, region = difference(claim), claim.region
+    for x in reversed(moving(expression, region)):
+        domain = region.get(x, REAL)
+        if domain.low.is_infinite or domain.high.is_infinite or not expression.is_polynomial(x):
+            continue
+        second = search.derivative(expression, x, region, 2)
+        bend = search.holds(second, opposite(SIGNS[claim.op]) | ZERO if second else ZERO, region)
+        low = bend and _end_value(search, claim, x, 1)
+        if bend and low and (high := _end_value(search, claim, x, -1)):
+            note = text(["As a function of ", x, ", it comes nearest to failing at an end."])
+            if step := search.conclude(claim, "ends", [bend, low, high], (x,), note):
+                return step
+    return None
+
+
+def _by_slope(search: Search, claim: Relation) -> Step | None:
+    """Follow a variable from the end where the relation is tightest, or else cut where it turns."""
+    expression, region, turning = difference(claim), claim.region, []
+    for x in reversed(moving(expression, region)):
+        slope = search.derivative(expression, x, region)
+        if (seen := sampled_signs(slope, region)) >= NONZERO:
+            turning.append((x, slope))
+            continue
+        side = 1 if seen <= SIGNS[claim.op] | ZERO else -1
+        if step := _from_end(search, claim, x, side, slope, seen - ZERO):
+            return step
+    for x, slope in turning:
+        division = divide(search, Unsettled(slope, region, True), names_in(expression), x)
+        if step := _divided(search, claim, division):
+            return step
+    return None
+
+
+def _from_end(
+    search: Search, claim: Relation, x: Symbol, side: int, slope: Expr, sign: Signs
+) -> Step | None:
+    if not (start := _end_value(search, claim, x, side)):
+        return None
+    weak_will_do = SIGNS[start.claim.op] <= SIGNS[claim.op]
+    if not (
+        rise := search.holds(slope, sign | ZERO if weak_will_do or not sign else sign, claim.region)
+    ):
+        return None
+    end = "low" if side > 0 else "high"
+    note = text(["These are its derivative in ", x, f" and its value at the {end} end."])
+    return search.conclude(claim, "monotone", [rise, start], (x, side), note)
+
+
+def _by_no_slope(search: Search, claim: Relation) -> Step | None:
+    """Two sides with one derivative are equal if they agree at a point."""
+    expression, region = difference(claim), claim.region
+    for x in moving(expression, region):
+        if (slope := search.derivative(expression, x, region)) != 0:
+            continue
+        for side in (1, -1):
+            if step := _from_end(search, claim, x, side, slope, frozenset()):
+                return step
+        if (domain := region.get(x, REAL)) == REAL:
+            return _divided(search, claim, cut(x, domain, samples(domain)[:1]))
+    return None

@@ -1,0 +1,132 @@
+"""Points at which a relation fails: simple ones first, then each tail, then every dip."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from sympy import Expr, S, Symbol
+
+from derive.formula.domains import REAL, Domain, Region
+from derive.proof.arithmetic.regions import Point, at, ball_sign, exact_sign, fixed, holds_point
+from derive.proof.arithmetic.signs import SIGNS, ZERO, Undecided, Unsettled
+from derive.proof.arithmetic.spans import BITS
+from derive.proof.checker.premises import difference
+from derive.proof.search.context import Search
+from derive.proof.search.covering import Stuck, bisect, tail
+from derive.proof.search.divisions import Change, by_label, divide
+from derive.proof.search.samples import moving, names_in, points, simplest
+from derive.proof.search.zeros import constant_zeros
+from derive.proof.steps import Relation
+
+
+def counterexample(search: Search, claim: Relation) -> dict[Symbol, Expr] | None:
+    expression, names = difference(claim), names_in(*claim.parts)
+    allowed = SIGNS[claim.op]
+
+    def fails(point: Point) -> bool:
+        search.tick()
+        with suppress(Undecided):
+            return exact_sign(expression, point) not in allowed
+        return False
+
+    for point in points(names, claim.region, 150):
+        # Balls alone cannot confirm an equality, and it would be slow to ask algebra each time.
+        sign = ball_sign(expression, point, BITS)
+        if sign not in allowed and (sign is not None or 0 not in allowed) and fails(point):
+            return point
+    anywhere = next(points(names, claim.region, 1))
+    for suspect in _suspects(search, claim, expression, claim.region, 8):
+        point = {x: suspect.get(x, anywhere[x]) for x in names}
+        with suppress(Undecided):
+            if holds_point(claim.region, point) and fails(point):
+                return simplest(point, claim.region, fails)
+    return None
+
+
+def _suspects(
+    search: Search, claim: Relation, expression: Expr, region: Region, depth: int
+) -> Iterator[Point]:
+    """Points worth a try, from each smooth piece in turn."""
+    division = by_label(expression, region)
+    try:
+        expression = expression if division else search.normal(expression, region)
+    except Unsettled as gap:
+        division = divide(search, gap, names_in(expression)) if depth else None
+    except Undecided:
+        pass
+    base = next(points(list(region), region, 1))
+    if isinstance(division, Change):
+        inner = division.region(region)
+        base = next(points(names_in(division.inverse), inner, 1))
+        for point in _suspects(search, claim, division.of(expression), inner, depth - 1):
+            yield {**base, **point, division.old: division.inverse.xreplace({**base, **point})}
+    elif division:
+        for part in division.regions(region):
+            yield from _suspects(search, claim, expression, part, depth - 1)
+    elif expression != 0 or 0 not in SIGNS[claim.op]:
+        for point in _on_piece(search, claim, expression, region):
+            yield {**base, **point}
+
+
+def _on_piece(search: Search, claim: Relation, expression: Expr, region: Region) -> Iterator[Point]:
+    names, variables = names_in(expression), moving(expression, region)
+    yield from points(names, region, 3 ** len(variables) + 4)
+    if claim.op == "=":
+        return
+    for x in variables:
+        for others in points([v for v in names if v != x], region, 5):
+            line = {x: region.get(x, REAL), **at(others)}
+            found = search.briefly(0.4, lambda: list(_on_line(search, claim, expression, x, line)))  # noqa: B023
+            yield from ({**others, x: place} for place in found or ())
+
+
+def _on_line(
+    search: Search, claim: Relation, expression: Expr, x: Symbol, line: Region
+) -> Iterator[Expr]:
+    with suppress(Undecided):
+        expression = search.normal(expression, line)
+    if not expression.has(x):
+        return
+    if 0 not in SIGNS[claim.op]:
+        yield from constant_zeros(search, expression, x, line)
+        with suppress(Undecided):
+            yield from constant_zeros(search, search.derivative(expression, x, line), x, line)
+    if claim.op == "!=":
+        return
+    [sign], stretch = SIGNS[claim.op] - ZERO, line[x]
+    for side, name in ((1, "low"), (-1, "high")):
+        end = getattr(stretch, name)
+        if end.is_finite and ball_sign(expression, {**fixed(line), x: end}, BITS):
+            continue
+        found = tail(search, expression, x, line, line[x], side)
+        edge = found.edge if found else end if end.is_finite else S(-side * 2**40)
+        if found and found.sign != sign:
+            yield edge
+            return
+        stretch = replace(stretch, **{name: edge})
+    region = {**line, x: stretch}
+    outcome = bisect(search, expression, sign, region, [x, *(expression.free_symbols - {x})])
+    if isinstance(outcome, Stuck):
+        yield outcome.point[x]
+
+
+def crossing(search: Search, claim: Relation) -> tuple[Symbol, float, Point] | None:
+    """A variable and a place at which a continuous difference passes through zero, and the rest."""
+    expression = difference(claim)
+    for x in moving(expression, claim.region):
+        for others in points([v for v in names_in(expression) if v != x], claim.region, 5):
+            line = {x: claim.region.get(x, REAL), **at(others)}
+            below, above = (
+                counterexample(search, replace(claim, op=op, region=line)) for op in "><"
+            )
+            if below is None or above is None or line[x].points:
+                continue
+            low, high = below[x], above[x]
+            for _ in range(60):
+                half = (low + high) / 2
+                is_below = ball_sign(expression, {**others, x: half}, BITS) == -1
+                low, high = (half, high) if is_below else (low, half)
+            with suppress(Undecided):
+                search.normal(expression, {**line, x: Domain(*sorted((low, high)), True, True)})
+                return x, float(low), others
+    return None
