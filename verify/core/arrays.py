@@ -1,7 +1,6 @@
 """Turn what a caller passes into arrays, or say what is wrong with it."""
 
 import sys
-from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +15,9 @@ Numbers: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any
 
 ALL = slice(None)
+REAL_KINDS = "biuf"
+# Up to this many numbers, counting a mask is quicker than starting a reduction.
+FEW = 1 << 13
 # How far a row of probabilities may sum from 1. It admits rows that were normalised in float32.
 SUM_TOLERANCE = 1e-6
 
@@ -25,6 +27,8 @@ class ScoreError(InputError):
 
 
 def is_sparse(X: object) -> bool:
+    if type(X) is np.ndarray:
+        return False
     # Whoever holds a sparse matrix has imported SciPy; nobody else should wait for it.
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and sparse.issparse(X)
@@ -32,6 +36,8 @@ def is_sparse(X: object) -> bool:
 
 def as_numbers(name: str, given: object) -> Numbers:
     """`given` as an array of real numbers, without a copy where it already is one."""
+    if type(given) is np.ndarray and given.dtype.kind in REAL_KINDS:
+        return given
     try:
         array = np.asarray(given)
         if array.dtype.kind == "O":
@@ -94,8 +100,8 @@ def require_finite(name: str, values: Matrix, fix: str) -> None:
 
 
 def is_finite(values: Numbers) -> bool:
-    if values.size < 1 << 12:
-        return np.count_nonzero(np.isfinite(values)) == values.size
+    if values.size <= FEW:
+        return bool(np.count_nonzero(np.isfinite(values)) == values.size)
     # Two reductions tell, with no mask the size of the data: a NaN spreads to both.
     return bool(-np.inf < values.min() and values.max() < np.inf)
 
@@ -107,8 +113,10 @@ def first_entry(name: str, values: Numbers, where: NDArray[np.bool_]) -> str:
     return f"{name}{place} is {_spelled(values[index])}"
 
 
-def spans(count: int, size: int) -> Iterator[slice]:
-    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+def spans(count: int, size: int) -> list[slice]:
+    if 0 < count <= size:
+        return [slice(0, count)]
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def _spelled(number: float) -> str:
@@ -116,7 +124,7 @@ def _spelled(number: float) -> str:
 
 
 def _require_real_type(name: str, values: Matrix) -> None:
-    if values.dtype.kind not in "biuf":
+    if values.dtype.kind not in REAL_KINDS:
         raise InputError(
             f"{name} must hold real numbers, but its type is {values.dtype}. "
             "Encode text and dates as numbers first."

@@ -81,7 +81,7 @@ class Costs(ABC):
 
     def __call__(self, /, **parameters: ArrayLike) -> Self:
         """The same loss with other parameters, each a number or one for each row."""
-        return self._with(bind(self.declared, parameters))
+        return self._with(bind(self.declared, parameters)) if parameters else self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_source, (self.source, self.parameters, self.engine.choice)
@@ -110,12 +110,14 @@ class Costs(ABC):
         return self._pose(w, X, y, **options).cost(w)
 
     def gradient(self, w: ArrayLike, X: Matrix, y: ArrayLike, **options: Any) -> Array:
-        return self._pose(w, X, y, **options).gradient(w)
+        return self.cost_and_gradient(w, X, y, **options)[1]
 
     def cost_and_gradient(
         self, w: ArrayLike, X: Matrix, y: ArrayLike, **options: Any
     ) -> tuple[float, Array]:
-        return self._pose(w, X, y, **options).cost_and_gradient(w)
+        kernels = self.engine.loaded and not options and self.engine.kernels
+        found = kernels and kernels.shortcut(w, X, y, self.parameters)
+        return found or self._pose(w, X, y, **options).cost_and_gradient(w)
 
     def hessian(self, w: ArrayLike, X: Matrix, y: ArrayLike, **options: Any) -> Array:
         """A square matrix, whose rows follow `w.ravel()`."""

@@ -16,7 +16,7 @@ BLOCK_ROWS = 1 << 13
 NARROW = 24
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Design:
     """X̊: the matrix X behind a column of ones, which is never formed.
 

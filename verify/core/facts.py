@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from verify.core.arrays import Numbers, first_entry, spans
+from verify.core.arrays import FEW, Numbers, first_entry, spans
 from verify.errors import InputError
 
 # Long arrays are compared in pieces, so that the masks stay small and in cache.
 PIECE = 1 << 15
+LARGEST = np.finfo(np.float64).max
 
 
 @dataclass(frozen=True)
@@ -40,16 +41,20 @@ class Domain:
 
     def contains(self, values: Numbers) -> NDArray[np.bool_]:
         if self.points is not None:
-            return reduce(or_, (values == point for point in self.points))
+            return reduce(or_, [values == point for point in self.points])
+        if self.inside == (-LARGEST, LARGEST):
+            return np.isfinite(values)
         least, greatest = self.inside
         return (least <= values) & (values <= greatest)
 
     def contains_all(self, values: Numbers) -> bool:
-        if self.points is not None:
-            flat = values.reshape(-1)
-            return all(self.contains(flat[part]).all() for part in spans(flat.size, PIECE))
-        least, greatest = self.inside
-        return not values.size or bool(least <= values.min() and values.max() <= greatest)
+        if values.size <= FEW:
+            return bool(np.count_nonzero(self.contains(values)) == values.size)
+        if self.points is None:
+            least, greatest = self.inside
+            return bool(least <= values.min() and values.max() <= greatest)
+        flat = values.reshape(-1)
+        return all(self.contains(flat[part]).all() for part in spans(flat.size, PIECE))
 
     def require(self, name: str, values: Numbers, fix: str) -> None:
         if not self.contains_all(values):

@@ -82,13 +82,15 @@ class Functions(Costs):
         """Long arrays go through in pieces, so that the temporaries stay in cache."""
         function, values = getattr(self.module, name), values_on(self.parameters, rows)
         if self.engine.choice == "numba" and name in COMPILED and self.engine.kernels:
-            compiled = self.engine.kernels.pointwise(name, z, others[0], values)
-            if compiled is not None:
-                return compiled
+            function = self.engine.kernels.pointwise(name) or function
         pair = name == "value_and_derivative"
+        if pair and len(z) <= BLOCK_ROWS:
+            value, slope = function(z, *others, **values)
+            if type(value) is type(slope) is np.ndarray and value.shape == slope.shape == z.shape:
+                return value, slope
         results = np.empty((1 + pair, len(z)))
         for part in spans(len(z), BLOCK_ROWS):
-            found = function(z[part], *(each[part] for each in others), **values_on(values, part))
+            found = function(z[part], *[each[part] for each in others], **values_on(values, part))
             for result, piece in zip(results, found if pair else [found], strict=True):
                 result[part] = piece
         return results if pair else results[0]

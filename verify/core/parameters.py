@@ -49,6 +49,6 @@ def values_on(values: Values, rows: Any) -> Values:
 
 
 def read_l2(l2: object) -> float:
-    if isinstance(l2, Real) and 0 <= float(l2) < np.inf:
+    if isinstance(l2, (float, Real)) and 0 <= float(l2) < np.inf:
         return float(l2)
     raise InputError(f"l2 is {l2!r}. Give a finite number, 0 or more.")

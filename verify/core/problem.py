@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Job = Literal["cost", "gradient", "product", "hessian"]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Problem:
     """The mean loss over the rows, plus the ridge. Make one with `f.problem(X, y)`.
 

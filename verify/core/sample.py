@@ -15,7 +15,7 @@ from verify.errors import InputError
 NONNEGATIVE = Domain(0.0, low_closed=True)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Sample:
     design: Design
     weights: Numbers | None

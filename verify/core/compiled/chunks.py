@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from verify.core.arrays import Array, Matrix, spans, widened
+from verify.core.arrays import REAL_KINDS, Array, Matrix, Numbers, spans, widened
 from verify.core.compiled.sweep import sweep_for
 from verify.core.compiled.threads import run_all
 from verify.core.parameters import Values, values_on
@@ -27,6 +27,7 @@ COLUMN_ROWS = 512
 # Past these, the work is nearly all in large matrix products, which BLAS does best.
 MOST_CLASSES, WIDEST_HESSIAN = 512, 256
 
+FLOAT = np.dtype(np.float64)
 NO_WEIGHTS, NO_PARAMETERS, NO_GRAM = np.empty(0), np.empty((0, 1)), np.empty((0, 0))
 
 
@@ -44,12 +45,38 @@ def sweep_in_chunks(
     chunks = min(work // CHUNK_WORK, MOST_CHUNKS, max(X.size // (32 * results), 2))
     sweep = partial(_sweep_chunk, loop, job, problem, W, classes)
     size = -(-X.shape[0] // max(chunks, 1))
-    (cost, G, H), *others = run_all(sweep, list(spans(X.shape[0], size)))
+    (cost, G, H), *others = run_all(sweep, spans(X.shape[0], size))
     for more, G_more, H_more in others:
         cost, G, H = cost + more, G + G_more, H + H_more
     if not isfinite(cost):
         return None
-    return cost, _bordered(H, G[0]) if job == "hessian" else G.T
+    if job == "hessian":
+        return cost, _bordered(H, G[0])
+    return cost, G[0] if w.ndim == 1 else G.T.copy()
+
+
+def sweep_at_once(loop: int, w: Array, X: Array, y: Numbers, values: Values) -> Sums | None:
+    """Cost and gradient with a bias and no weights, if the arrays need no more than one chunk."""
+    W = w[None] if w.ndim == 1 else np.ascontiguousarray(w.T)
+    classes, width = W.shape
+    if not (
+        X.shape == (y.size, width - 1)
+        and y.ndim == 1
+        and w.ndim <= classes <= MOST_CLASSES
+        and 0 < X.size * classes + POINTWISE_WORK * y.size * classes < 2 * CHUNK_WORK
+        and X.dtype is w.dtype is FLOAT
+        and y.dtype.kind in REAL_KINDS
+        and X.flags.forc
+        and W.flags.c_contiguous
+        and (not values or all(type(value) is float for value in values.values()))
+    ):
+        return None
+    G, labels, count = np.zeros(W.shape), y.astype(FLOAT, copy=False)[:, None], len(y)
+    length = FEWEST_ROWS * min(MOST_ROWS // FEWEST_ROWS, count // FEWEST_ROWS + 1)
+    cost = sweep_for(None)(
+        loop, _lines(values), X, labels, NO_WEIGHTS, float(count), length, W, 1, G, NO_GRAM
+    )
+    return (cost, G[0] if w.ndim == 1 else G.T.copy()) if isfinite(cost) else None
 
 
 def _takes(job: Job, X: Matrix, classes: int) -> bool:
@@ -89,7 +116,12 @@ def _rows_of(X: Matrix, rows: slice, classes: int) -> tuple[Any, Any, int]:
 
 
 def _lines(values: Values) -> Array:
-    return np.column_stack(np.broadcast_arrays(*values.values())).T if values else NO_PARAMETERS
+    """A line for each parameter: of one entry if none of them varies by row."""
+    if not values:
+        return NO_PARAMETERS
+    if all(type(value) is float for value in values.values()):
+        return np.array([*values.values()])[:, None]
+    return np.array(np.broadcast_arrays(*values.values()))
 
 
 def _bordered(H: Array, border: Array) -> Array:

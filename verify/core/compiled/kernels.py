@@ -1,6 +1,6 @@
 """A loss's compiled loops, each made when it is first needed."""
 
-import ctypes
+from collections.abc import Callable
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 
 from verify.core.arrays import SUM_TOLERANCE, Array
 from verify.core.compiled import lowering
-from verify.core.compiled.chunks import Sums, sweep_in_chunks
+from verify.core.compiled.chunks import Sums, sweep_at_once, sweep_in_chunks
 from verify.core.compiled.tracing import UntraceableError
 from verify.core.facts import Facts
 from verify.core.parameters import Values
@@ -29,16 +29,16 @@ class Kernels:
         loop = self._loop("gradient" if job == "cost" else job)
         return loop and sweep_in_chunks(loop.address, job, problem, w, v)
 
-    def pointwise(self, name: str, z: Array, y: Array, values: Values) -> Array | None:
-        if (loop := self._loop(name)) is None:
-            return None
-        length = -(-len(z) // lowering.LANES) * lowering.LANES
-        table = np.zeros((lowering.PARAMETERS + len(values), length))
-        table[lowering.SCORE, : len(z)], table[lowering.LABEL, : len(z)] = z, y
-        for line, value in zip(table[lowering.PARAMETERS :], values.values(), strict=True):
-            line[: len(z)] = value
-        loop.ctypes(table.ctypes.data_as(ctypes.POINTER(ctypes.c_double)), length, len(z), 1)
-        return table[lowering.SLOPE, : len(z)]
+    def shortcut(self, w: Any, X: Any, y: Any, values: Values) -> Sums | None:
+        """Cost and gradient on small, plain arrays, in less time than it takes to pose a Problem."""
+        plain = type(w) is type(X) is type(y) is np.ndarray and w.ndim == 1 + self.has_classes
+        loop = plain and self._loop("gradient")
+        return sweep_at_once(loop.address, w, X, y, values) if loop else None
+
+    def pointwise(self, name: str) -> Callable[..., Array] | None:
+        """The compiled counterpart of the module's function."""
+        loop = self._loop(name)
+        return loop and partial(lowering.apply, loop)
 
     def _loop(self, job: str) -> Any:
         if job not in self.loops:

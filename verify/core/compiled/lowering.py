@@ -10,9 +10,11 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from numba import cfunc, types
 from numba.extending import intrinsic
 
+from verify.core.arrays import Array
 from verify.core.compiled.elementary import EXPANSIONS
 from verify.core.compiled.tracing import REDUCTIONS, Step, Tape
 from verify.core.compiled.vectors import OPERATIONS, WORD, Value, Vectors
@@ -42,6 +44,16 @@ def compile_program(program: str) -> Any:
     # Numba names the cache's files after the function.
     block.__qualname__ = f"block_{hashlib.sha256(program.encode()).hexdigest()[:24]}"
     return cfunc(SIGNATURE, cache=True)(block)
+
+
+def apply(loop: Any, z: Array, y: Array, /, **parameters: Any) -> Array:
+    """Run a compiled function of one score on arrays."""
+    length = -(-len(z) // LANES) * LANES
+    table = np.zeros((PARAMETERS + len(parameters), length))
+    for slot, values in [(SCORE, z), (LABEL, y), *enumerate(parameters.values(), PARAMETERS)]:
+        table[slot, : len(z)] = values
+    loop.ctypes(np.ctypeslib.as_ctypes(table[VALUE]), length, len(z), 1)
+    return table[SLOPE, : len(z)]
 
 
 @intrinsic(prefer_literal=True)

@@ -1,7 +1,6 @@
 """Record what a NumPy function does, by running it on symbols in place of arrays."""
 
 from collections.abc import Callable, Mapping
-from numbers import Real
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -30,12 +29,12 @@ class Tape:
     def input(self, slot: int) -> "Term":
         return self._record("input", slot)
 
-    def term(self, operand: object) -> "Term":
+    def term(self, operand: Any) -> "Term":
         if isinstance(operand, Term):
             return operand
-        if isinstance(operand, Real | np.bool_):
-            return self._record("constant", float(operand).hex())
-        raise UntraceableError(f"an operand of type {type(operand).__name__}")
+        if np.ndim(operand):
+            raise UntraceableError("a constant array")
+        return self._record("constant", float(operand).hex())
 
     def apply(self, name: str, *operands: object) -> "Term":
         terms = [self.term(operand) for operand in operands]
