@@ -10,6 +10,10 @@ Verdict = Literal["proved", "refuted", "unknown"]
 class Result(ABC):
     """An answer that is truthy only when proved or passed."""
 
+    def __init_subclass__(cls) -> None:
+        # A dataclass would show every step of the proof. A prompt or a failed assert shows this.
+        cls.__repr__ = cls.__str__  # type: ignore[assignment]
+
     @abstractmethod
     def __bool__(self) -> bool: ...
 

@@ -6,7 +6,7 @@ assumptions, and each function that SymPy would decide or spoil has an inert hea
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import sympy
@@ -37,18 +37,27 @@ class branch(Function):
         return None
 
     def _eval_derivative(self, x: Symbol) -> Expr:
-        """At a seam, the derivative from the right: the switch's own slopes say which case."""
+        """At a seam, the derivative from the right."""
         switch, *cases = self.args
-        negative, at_seam, positive = (case.diff(x) for case in cases)
-        for order in (3, 2, 1):
-            at_seam = branch(switch.diff(x, order), negative, at_seam, positive)
-        return branch(switch, negative, at_seam, positive)
+        return _case_to_the_right(x, from_the_right(switch, x), *(c.diff(x) for c in cases))
 
     def _eval_evalf(self, prec: int) -> Expr | None:
         switch = self.args[0]._evalf(prec)
         if not switch.is_Number:
             return None
         return branch(sympy.sign(switch), *self.args[1:])._evalf(prec)
+
+
+def _case_to_the_right(x: Symbol, switch: Expr, negative: Expr, zero: Expr, positive: Expr) -> Expr:
+    """Where the switch is zero, its own slopes say which case comes next."""
+    for order in (3, 2, 1):
+        zero = branch(switch.diff(x, order), negative, zero, positive)
+    return branch(switch, negative, zero, positive)
+
+
+def from_the_right(expression: Expr, x: Symbol) -> Expr:
+    """The same function, but with its limit from the right at each seam."""
+    return unfold(expression).replace(branch, partial(_case_to_the_right, x))
 
 
 def _is_stepwise(expression: Expr) -> bool:
@@ -119,6 +128,15 @@ def _open(low: Any, high: Any) -> Domain:
     return Domain(sympy.S(low), sympy.S(high))
 
 
+def _by_ends(monotone: Callable[[arb], arb]) -> Callable[[arb], arb]:
+    """Far out in a tail, Arb is tight only at exact arguments."""
+    return lambda ball: monotone(ball.lower()).union(monotone(ball.upper()))
+
+
+def _erfc_series(u: arb_series) -> arb_series:
+    return arb_series([_by_ends(arb.erfc)(u[0]), *u.erfc().coeffs()[1:]], prec=u.prec)
+
+
 _POSITIVE = NAMED["positive"]
 
 # fmt: off
@@ -134,11 +152,11 @@ FUNCTIONS: dict[str, Row] = {
                ball=arb.erf, series=arb_series.erf, range=_open(-1, 1)),
     "erfc": Row(erfc, r"\operatorname{erfc}", "special.erfc",
                 derivative=lambda u: -2 * exp(-(u**2)) / sqrt(pi),
-                ball=arb.erfc, series=arb_series.erfc, range=_open(0, 2)),
+                ball=_by_ends(arb.erfc), series=_erfc_series, range=_open(0, 2)),
     "log1p": Row(log1p, r"\operatorname{log1p}", "np.log1p", lambda u: log(1 + u),
                  lambda u: 1 / (1 + u), arb.log1p, domain=Domain(Integer(-1))),
     "expm1": Row(expm1, r"\operatorname{expm1}", "np.expm1", lambda u: exp(u) - 1,
-                 exp, arb.expm1, range=Domain(Integer(-1))),
+                 exp, _by_ends(arb.expm1), range=Domain(Integer(-1))),
     "sinh": Row(sinh, r"\sinh", "np.sinh", lambda u: (exp(u) - exp(-u)) / 2, cosh, arb.sinh),
     "cosh": Row(cosh, r"\cosh", "np.cosh", lambda u: (exp(u) + exp(-u)) / 2, sinh, arb.cosh,
                 range=Domain(Integer(1), low_closed=True)),

@@ -10,7 +10,18 @@ from sympy import Add, E, Expr, Rational, S, Symbol, cosh, exp, oo, pi, sinh
 from derive.errors import FormulaError, Place, suggestion
 from derive.formula import language, limits
 from derive.formula.domains import exact
-from derive.formula.language import FUNCTIONS, at_most, both, either, equals, less, where
+from derive.formula.language import (
+    FUNCTIONS,
+    at_most,
+    both,
+    branch,
+    either,
+    equals,
+    from_the_right,
+    less,
+    unfold,
+    where,
+)
 from derive.formula.syntax import COMPARISONS, DEEPEST_NESTING, Node, statements, too_deep
 
 CONSTANTS = {"pi": pi, "e": E, "E": E}
@@ -46,7 +57,7 @@ _COMPARE: dict[str, Callable[[Expr, Expr], Expr]] = {
     "==": equals,
     "!=": lambda a, b: equals(equals(a, b), 0),
 }
-_HOLDS = {">": Rational.__gt__, ">=": Rational.__ge__, "!=": Rational.__ne__}
+_HOLDS = {">": Rational.__gt__, ">=": Rational.__ge__, "!=": Rational.__ne__, "=": Rational.__eq__}
 _EXPONENTIALS = (exp, sinh, cosh, language.expm1, language.sigmoid, language.softplus)
 
 
@@ -62,7 +73,7 @@ class Requirement:
     @property
     def guarded(self) -> Expr:
         """An expression that must stand in the relation `op` to 0 everywhere."""
-        return where(self.guard, self.expression, 1)
+        return where(self.guard, self.expression, int(self.op != "="))
 
 
 @dataclass(frozen=True)
@@ -200,7 +211,7 @@ class _Builder:
         if name == "pow":
             return self.power(built[0], built[1], scope, node.place)
         if name == "diff":
-            return _derivative(node.place, *built)
+            return self.derivative(scope, node.place, *built)
         if name in ("max", "min"):
             return reduce(lambda a, b: self.apply(name, [a, b], scope, node.place), built)
         return self.apply(name, built, scope, node.place)
@@ -250,6 +261,28 @@ class _Builder:
             self.require(exponent, ">=", scope.given(equals(base, 0)), place)
         return _real(base**exponent, place)
 
+    def derivative(
+        self, scope: _Scope, place: Place, f: Expr, x: Expr, order: Expr = S.One
+    ) -> Expr:
+        if not x.is_Symbol or order not in range(1, limits.HIGHEST_DERIVATIVE + 1):
+            raise place.error(
+                "Write diff(formula, name), or diff(formula, name, order) with an order of at "
+                f"most {limits.HIGHEST_DERIVATIVE}."
+            )
+        for _ in range(order):
+            slope, mirror = f.diff(x), {x: -x}
+            limits.check_cases(slope, place)
+            if unfold(f).has(branch):
+                mirrored = f.xreplace(mirror)
+                for here, beside in (
+                    (f, from_the_right(f, x)),
+                    (f, from_the_right(mirrored, x).xreplace(mirror)),
+                    (slope, -mirrored.diff(x).xreplace(mirror)),
+                ):
+                    self.require(here - beside, "=", scope, place)
+            f = slope
+        return f
+
     def require(self, expression: Expr, op: str, scope: _Scope, place: Place) -> None:
         place = scope.shorthand or place
         if scope.guard == 0 or (expression.is_Rational and _HOLDS[op](expression, 0)):
@@ -258,18 +291,6 @@ class _Builder:
             raise _no_value(place)
         key = (expression, op, scope.guard)
         self.requirements.setdefault(key, Requirement(*key, place))
-
-
-def _derivative(place: Place, function: Expr, variable: Expr, order: Expr = S.One) -> Expr:
-    if not variable.is_Symbol or order not in range(1, limits.HIGHEST_DERIVATIVE + 1):
-        raise place.error(
-            f"Write diff(formula, name), or diff(formula, name, order) with an order of at most "
-            f"{limits.HIGHEST_DERIVATIVE}."
-        )
-    for _ in range(order):
-        function = function.diff(variable)
-        limits.check_cases(function, place)
-    return function
 
 
 def _real(expression: Expr, place: Place) -> Expr:

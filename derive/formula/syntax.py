@@ -40,6 +40,13 @@ def statements(text: str) -> list[tuple[Token | None, Node]]:
     return _Parser(tokenize(text)).statements()
 
 
+def split_definitions(text: str) -> tuple[str, str]:
+    """The text of the definitions, and that of the last statement."""
+    body = text.rstrip("; \t\r\n")
+    start = max((token.place.end for token in tokenize(body) if token.kind == ";"), default=0)
+    return body[:start], body[start:]
+
+
 class _Parser:
     def __init__(self, tokens: list[Token]) -> None:
         self.tokens = tokens

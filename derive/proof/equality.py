@@ -1,0 +1,195 @@
+"""Whether two formulas are equal, exactly or up to a constant, a factor or a recoding of labels."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from sympy import Expr, S, Symbol
+
+from derive.balls.evaluation import PRECISIONS, ball, enclose, precision
+from derive.formula.domains import NAMED, REAL, Domain, Region
+from derive.formula.language import y, z
+from derive.formula.notation import plain, unicode
+from derive.proof.arithmetic.regions import within
+from derive.proof.search import decide, normal_form, prove
+from derive.proof.search.samples import names_in, points
+from derive.proof.steps import Derivation, Relation
+from derive.proof.wording import assignments, decimals, text
+from derive.results import Verdict
+
+FREEDOMS = frozenset({"constant", "factor", "labels"})
+
+SECONDS = 10.0
+_SECONDS_FOR_A_HINT = 1.0
+
+
+@dataclass(frozen=True)
+class Side:
+    text: str
+    expression: Expr
+    labels: Domain | None  # None when they are not stated, and are those of the other side
+
+
+@dataclass(frozen=True)
+class Difference:
+    """left(z, y) = factor · right(z, label) + constant, where the constant may depend on y."""
+
+    factor: Expr = S.One
+    constant: Expr = S.Zero
+    label: Expr = y
+
+    @property
+    def kinds(self) -> frozenset[str]:
+        differs = {"constant": self.constant != 0, "factor": self.factor != 1}
+        return frozenset(kind for kind, on in (differs | {"labels": self.label != y}).items() if on)
+
+    def applied_to(self, right: Expr) -> Expr:
+        return self.factor * right.xreplace({y: self.label}) + self.constant
+
+    def __str__(self) -> str:
+        changes = {
+            "labels": f"{unicode(self.label)} in place of its label y",
+            "factor": f"a factor of {unicode(self.factor)}",
+            "constant": f"the constant {unicode(self.constant)} added",
+        }
+        return ", and ".join(change for kind, change in changes.items() if kind in self.kinds)
+
+    def to_json(self) -> dict[str, Any]:
+        parts = {"factor": self.factor, "constant": self.constant, "label": self.label}
+        return {"kinds": sorted(self.kinds), **{key: plain(part) for key, part in parts.items()}}
+
+
+@dataclass(frozen=True)
+class Link:
+    """One equation. `difference` is proved whenever it is there, whatever the verdict."""
+
+    left: Side
+    right: Side
+    verdict: Verdict
+    reason: str
+    witness: Mapping[Symbol, Expr] | None = field(default=None, hash=False)
+    difference: Difference | None = None
+    proof: Derivation | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        witness = self.witness and {str(x): plain(at) for x, at in self.witness.items()}
+        return {
+            "left": self.left.text,
+            "right": self.right.text,
+            "verdict": self.verdict,
+            "reason": self.reason,
+            "witness": witness,
+            "difference": self.difference and self.difference.to_json(),
+            "proof": self.proof and self.proof.to_json(),
+        }
+
+
+def compare(left: Side, right: Side, region: Region, up_to: frozenset[str] = frozenset()) -> Link:
+    link = _compare(left, right, region, up_to, SECONDS)
+    if link.verdict == "proved" or up_to == FREEDOMS:
+        return link
+    loose = _compare(left, right, region, FREEDOMS, _SECONDS_FOR_A_HINT)
+    if loose.difference is None:
+        return link
+    return replace(link, reason=f"{link.reason} {loose.reason}", difference=loose.difference)
+
+
+def _compare(
+    left: Side, right: Side, region: Region, up_to: frozenset[str], seconds: float
+) -> Link:
+    links = []
+    for labels, label in _codings(left, right, region, "labels" in up_to):
+        links.append(_fit(left, right, {**region, y: labels}, label, up_to, seconds))
+        if links[-1].verdict == "proved":
+            break
+    if not links:
+        reason = f"The left is for labels in {left.labels}, and the right for {right.labels}."
+        return Link(left, right, "refuted", reason)
+    return min(links, key=lambda link: ("proved", "unknown", "refuted").index(link.verdict))
+
+
+def _codings(
+    left: Side, right: Side, region: Region, recode: bool
+) -> Iterator[tuple[Domain, Expr]]:
+    """The labels to compare on, and what the right side is to get in place of y."""
+    ours, theirs = (side.labels or region.get(y, REAL) for side in (left, right))
+    for narrow, wide in ((ours, theirs), (theirs, ours)):
+        if within({y: narrow}, {y: wide}):
+            yield narrow, y
+            break
+    if not (recode and _is_two_class(ours) and _is_two_class(theirs)):
+        return
+    usual = [NAMED["-1,1"], NAMED["0,1"]]
+    for source in [ours] if left.labels else dict.fromkeys([ours, *usual]):
+        for target in [theirs] if right.labels else dict.fromkeys([theirs, *usual]):
+            share = (y - source.low) / (source.high - source.low)
+            for first, second in ((target.low, target.high), (target.high, target.low)):
+                if (label := first + (second - first) * share) != y:
+                    yield source, label
+
+
+def _is_two_class(labels: Domain) -> bool:
+    return len(labels.points or ()) == 2
+
+
+def _fit(
+    left: Side, right: Side, region: Region, label: Expr, up_to: frozenset[str], seconds: float
+) -> Link:
+    """One or two points fix the only constant and factor that could do, so they settle it."""
+    a, b = left.expression, right.expression.xreplace({y: label})
+    moving = [z] if a.has(z) or b.has(z) else names_in(a, b)
+    anchor = next(points(moving, region, 1))
+    a0, b0 = (side.xreplace(anchor) if "constant" in up_to else S.Zero for side in (a, b))
+    factor = _ratio(a - a0, b - b0, {*moving, y}, region) if "factor" in up_to else S.One
+    is_forced, factor = factor is not None, S.One if factor is None else factor
+    constant = normal_form(a0 - factor * b0, region)
+    if constant != 0 and prove(Relation(constant, "=", S.Zero, region), _SECONDS_FOR_A_HINT):
+        constant = S.Zero
+    difference = Difference(factor, constant, label)
+    target = difference.applied_to(right.expression)
+
+    verdict, step = decide(Relation(a, "=", target, region), seconds)
+    if verdict == "proved":
+        verdict, sign = decide(Relation(factor, ">", S.Zero, region), seconds)
+        if verdict == "refuted":
+            reason = f"The factor would have to be {unicode(factor)}, which is not always positive."
+            proof = sign and Derivation.ending_in("The factor is not positive", sign)
+            return Link(left, right, verdict, reason, proof=proof)
+    if step is None or verdict == "unknown" or (verdict == "refuted" and not is_forced):
+        reason = (
+            f"Neither a proof nor a counterexample was found in {seconds:g} s. "
+            "Smaller steps, narrower ranges or values for the parameters may help."
+        )
+        return Link(left, right, "unknown", reason)
+    proof = Derivation.ending_in(f"The equation is {verdict}", step)
+    if verdict == "refuted":
+        point = step.claim.point
+        return Link(left, right, verdict, _gap(a, target, point, difference), point, proof=proof)
+    if not difference.kinds:
+        return Link(left, right, verdict, "The two sides are identical.", proof=proof)
+    reason = f"The left is the right with {difference}."
+    return Link(left, right, verdict, reason, difference=difference, proof=proof)
+
+
+def _ratio(a: Expr, b: Expr, names: set[Symbol], region: Region) -> Expr | None:
+    """a/b at a simple point where b is certainly not zero."""
+    for point in points(sorted(names, key=str), region, 24):
+        below = b.xreplace(point)
+        if prove(Relation(below, "!=", S.Zero, region), _SECONDS_FOR_A_HINT):
+            return normal_form(a.xreplace(point) / below, region)
+    return None
+
+
+def _gap(a: Expr, b: Expr, point: Mapping[Symbol, Expr], tried: Difference) -> str:
+    place = text(["At ", *assignments(point), ", the"]) if point else "The"
+    values = [_value(side, point) for side in (a, b)]
+    gap = f"left is {values[0]} and the right is {values[1]}."
+    if values[0] == values[1]:
+        gap = f"sides differ by {_value(a - b, point)}."
+    fitted = "The right was first made to agree at other points. " if tried.kinds else ""
+    return f"{fitted}{place} {gap}"
+
+
+def _value(expression: Expr, point: Mapping[Symbol, Expr]) -> str:
+    with precision(PRECISIONS[-1]):
+        return decimals(enclose(expression, {x: ball(at) for x, at in point.items()}))

@@ -1,0 +1,159 @@
+"""What a score means: the probability, or the label, for which it is the best answer."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sympy import Expr, S, count_ops, exp, log, preorder_traversal
+
+from derive.formula.definition import Formula
+from derive.formula.domains import Domain, Region
+from derive.formula.language import clip, differentiate, sigmoid, y, z
+from derive.formula.notation import plain, unicode
+from derive.proof.indexed.slopes import slope
+from derive.proof.kinks import find_kinks
+from derive.proof.search import decide, normal_form, prove
+from derive.proof.steps import Derivation, Relation, Step
+from derive.results import Result, Verdict
+
+SECONDS = 1.0  # for each of a handful of questions
+
+_NEAR_ZERO = Domain.between(0, 0.001, closed=False)
+
+Kind = Literal["probability", "label"]
+
+
+@dataclass(frozen=True)
+class Meaning(Result):
+    """`expression` is None when scores have no such meaning.
+
+    With the verdict "unknown", a score is known to be a stationary point for that probability
+    or label, and it is not proved to be the best.
+    """
+
+    kind: Kind
+    verdict: Verdict
+    expression: Expr | None
+    reason: str
+    proof: Derivation | None = None
+
+    def __bool__(self) -> bool:
+        return self.verdict == "proved"
+
+    def explain(self) -> str:
+        return self.reason
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "verdict": self.verdict,
+            "expression": None if self.expression is None else plain(self.expression),
+            "reason": self.reason,
+        }
+
+
+def find_meaning(formula: Formula) -> Meaning:
+    return _probability(formula) if len(formula.labels.points or ()) == 2 else _label(formula)
+
+
+def _probability(formula: Formula) -> Meaning:
+    """With p the chance of the higher label, the expected loss has slope (ℓ′₋ − ℓ′₊)(η(z) − p).
+
+    So z is the best score for p = η(z), if ℓ′₋ > ℓ′₊ and η never falls.
+    """
+
+    def none(why: str, verdict: Verdict = "refuted") -> Meaning:
+        return Meaning("probability", verdict, None, f"A score is not a probability: {why}.")
+
+    if kinks := find_kinks(formula):
+        certain = any(kink.kind != "unknown" for kink in kinks)
+        return none("ℓ′ is not continuous") if certain else none("ℓ′ may jump", "unknown")
+    region = {z: formula.scores, **formula.ranges}
+    losses = [formula.expression.xreplace({y: label}) for label in formula.labels.points or ()]
+    minus, plus = (differentiate(loss, z) for loss in losses)
+    rising = differentiate(plus, z) * minus - differentiate(minus, z) * plus  # η′, times a square
+    claims = [Relation(minus, ">", plus, region), Relation(rising, ">=", S.Zero, region)]
+    if prove(Relation(rising, "=", S.Zero, region), SECONDS):
+        return none("ℓ′₋/(ℓ′₋ − ℓ′₊) is the same for every score")
+    verdict, steps = _decide(claims)
+    if verdict == "refuted":
+        return none("ℓ′₋ − ℓ′₊ is not always positive, or ℓ′₋/(ℓ′₋ − ℓ′₊) falls somewhere")
+    ratio = minus / (minus - plus)
+    chance = _shortest(ratio, _links(losses, ratio, region), region)
+    reason = (
+        f"A score z is {_best(verdict)} when y = {formula.labels.high} has probability "
+        f"ℓ′₋/(ℓ′₋ − ℓ′₊) = {unicode(chance)}"
+    )
+    signs = [Relation(minus, ">=", S.Zero, region), Relation(plus, "<=", S.Zero, region)]
+    if not all(prove(claim, SECONDS) for claim in signs):
+        chance, reason = clip(chance, 0, 1), f"{reason}, where that lies between 0 and 1"
+    return Meaning("probability", verdict, chance, f"{reason}.", _proof(steps))
+
+
+def _links(losses: list[Expr], ratio: Expr, region: Region) -> Iterator[Expr]:
+    """Forms that a probability often takes. Each is used only if it is proved equal."""
+    yield exp(-losses[1])  # when the loss is a log-likelihood
+    minus, plus = (slope(loss, z) for loss in losses)
+    yield minus / (minus - plus)
+    odds = normal_form(-minus / plus, region)
+    rate = normal_form(differentiate(odds, z) / odds, region)
+    if not rate.has(z):
+        yield sigmoid(rate * z + log(normal_form(odds / exp(rate * z), region)))
+    yield normal_form(ratio, region)
+    yield clip(normal_form(ratio, {**region, z: _NEAR_ZERO}), 0, 1)  # one piece, then saturation
+
+
+def _label(formula: Formula) -> Meaning:
+    """If ℓ′(z, y) has the sign of m(z) − y, then z is the best score for the label m(z)."""
+    derivative, region = differentiate(formula.expression, z), formula.region
+    for label in _labels_fitted(formula.expression, derivative, region):
+        claims = [
+            Relation(derivative * (label - y), ">=", S.Zero, region),
+            Relation(differentiate(label, z), ">", S.Zero, region),
+        ]
+        verdict, steps = _decide(claims)
+        if verdict == "refuted" or any(kink.kind != "kink" for kink in find_kinks(formula)):
+            continue
+        reason = f"A score z is {_best(verdict)} for the label y = {unicode(label)}."
+        return Meaning("label", verdict, label, reason, _proof(steps))
+    return Meaning("label", "unknown", None, "No label was found that a score stands for.")
+
+
+def _labels_fitted(loss: Expr, derivative: Expr, region: Region) -> Iterator[Expr]:
+    """The usual links, and then the y at which ℓ′, or a part of the loss, is zero."""
+    if not loss.has(y):
+        return
+    yield from (z, exp(z), sigmoid(z))
+    for part in dict.fromkeys([normal_form(derivative, region), *preorder_traversal(loss)]):
+        if part.has(y) and part.has(z) and not (rate := differentiate(part, y)).has(y):
+            label = normal_form(y - part / rate, region)
+            if label.free_symbols & {y, z} == {z}:
+                yield label
+
+
+def _decide(claims: list[Relation]) -> tuple[Verdict, list[Step]]:
+    steps = []
+    for claim in claims:
+        verdict, step = decide(claim, SECONDS)
+        if verdict == "refuted":
+            return verdict, []
+        steps += filter(None, [step])
+    return ("proved", steps) if len(steps) == len(claims) else ("unknown", [])
+
+
+def _shortest(expression: Expr, forms: Iterable[Expr], region: Region) -> Expr:
+    shorter = (form for form in forms if count_ops(form) < count_ops(expression))
+    equal = (
+        form
+        for form in sorted(shorter, key=count_ops)
+        if prove(Relation(form, "=", expression, region), SECONDS)
+    )
+    return next(equal, expression)
+
+
+def _best(verdict: Verdict) -> str:
+    return "the best answer" if verdict == "proved" else "stationary (not proved best)"
+
+
+def _proof(steps: list[Step]) -> Derivation | None:
+    return Derivation.ending_in("What a score means", *steps) if steps else None

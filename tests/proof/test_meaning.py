@@ -1,0 +1,37 @@
+import pytest
+
+import derive
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "expected"),
+    [
+        ("softmax", "probability", "sigmoid(z)"),
+        ("exponential", "probability", "sigmoid(2*z)"),
+        ("weighted_cross_entropy", "probability", "sigmoid(z - log(2))"),
+        ("probit", "probability", "Phi(z)"),
+        ("modified_huber", "probability", "clip((1 + z)/2, 0, 1)"),
+        ("poisson", "label", "exp(z)"),
+        ("pinball", "label", "z"),
+    ],
+)
+def test_what_a_score_means(name, kind, expected):
+    meaning = derive.loss(name).meaning.require()
+    assert meaning.kind == kind
+    assert derive.equal(meaning.expression, expected)
+
+
+def test_a_focal_score_is_not_a_log_odds():
+    chance = derive.loss("focal").meaning.require().expression
+    assert derive.equal(chance, "sigmoid(z)").verdict == "refuted"
+
+
+def test_a_probability_is_kept_between_0_and_1():
+    chance = derive.loss("(z - y)^2", "-1,1").meaning.expression
+    assert derive.equal(chance, "clip((1 + z)/2, 0, 1)")
+
+
+@pytest.mark.parametrize("text", ["max(0, 1 - y*z)", "sigmoid(-y*z)", "1 - y*z", "exp(y*z)"])
+def test_some_scores_are_not_probabilities(text):
+    meaning = derive.loss(text, "-1,1").meaning
+    assert (meaning.verdict, meaning.expression) == ("refuted", None)
