@@ -7,14 +7,20 @@ from typing import Any
 
 from sympy import Expr
 
-from derive.catalogue import CATALOGUE
+from derive.catalogue import CATALOGUE, MULTICLASS
+from derive.costs.bounds import cost_findings
+from derive.costs.derivatives import CostDerivative, gradient, hessian
+from derive.costs.findings import Finding
+from derive.costs.multinomial import MultinomialLoss
 from derive.errors import FormulaError, suggestion
 from derive.formula.definition import Formula, define, parameter
 from derive.formula.domains import NAMED, Domain, exact
 from derive.formula.notation import latex, plain
-from derive.proof.steps import Derivation
-
-MULTICLASS = "multinomial"
+from derive.proof.convexity import Convexity, decide_convexity
+from derive.proof.curvature import Curvature, bound_curvature
+from derive.proof.definedness import require_defined
+from derive.proof.kinks import Kink, find_kinks
+from derive.proof.meaning import Meaning, find_meaning
 
 
 @dataclass(frozen=True)
@@ -28,45 +34,38 @@ class Loss:
         return self.formula.name or self.formula.text
 
     @cached_property
-    def gradient(self) -> Derivation:
+    def gradient(self) -> CostDerivative:
         """The gradient of the mean cost, for any number of points and inputs."""
-        from derive.costs.derivatives import gradient
-
         return gradient(self.formula)
 
     @cached_property
-    def hessian(self) -> Derivation:
-        from derive.costs.derivatives import hessian
-
+    def hessian(self) -> CostDerivative:
         return hessian(self.formula)
 
     @cached_property
-    def convexity(self) -> Any:
+    def convexity(self) -> Convexity:
         """Whether the loss is convex in the score, for every label."""
-        from derive.proof.convexity import decide_convexity
-
         return decide_convexity(self.formula)
 
     @cached_property
-    def curvature(self) -> Any:
+    def curvature(self) -> Curvature:
         """sup |ℓ″| over all scores and labels."""
-        from derive.proof.curvature import bound_curvature
-
         return bound_curvature(self.formula)
 
     @cached_property
-    def kinks(self) -> Any:
+    def kinks(self) -> tuple[Kink, ...]:
         """The places where the loss or its slope jumps."""
-        from derive.proof.kinks import find_kinks
-
         return find_kinks(self.formula)
 
     @cached_property
-    def meaning(self) -> Any:
+    def meaning(self) -> Meaning:
         """The probability, or the label, for which a score is the best answer."""
-        from derive.proof.meaning import find_meaning
-
         return find_meaning(self.formula)
+
+    @cached_property
+    def claims(self) -> tuple[Finding, ...]:
+        """What follows for the cost on any data: convexity, a Lipschitz constant, sure descent."""
+        return cost_findings(self.formula, self.convexity, self.curvature)
 
     def with_values(self, **params: Any) -> "Loss":
         """The same loss with these parameters fixed."""
@@ -115,8 +114,6 @@ def loss(
     if name == MULTICLASS:
         if labels or params or ranges or scores:
             raise FormulaError(f"{MULTICLASS} takes no labels, parameters or range of scores.")
-        from derive.costs.multinomial import MultinomialLoss
-
         return MultinomialLoss()
     if name in CATALOGUE:
         return _from_catalogue(name, labels, scores, params, ranges)
@@ -155,10 +152,6 @@ def _stated(
     text: str, labels: Any, scores: Any, values: Any, ranges: Any, name: str | None
 ) -> Loss:
     formula = define(text, labels, scores=scores, values=values, ranges=ranges, name=name)
-    try:
-        from derive.proof.definedness import require_defined
-    except ImportError:
-        return Loss(formula)
     require_defined(formula)
     return Loss(formula)
 

@@ -95,3 +95,9 @@ CATALOGUE: dict[str, Entry] = {
         "Amounts that are often exactly zero.", {"p": Parameter(1.5, (1.01, 1.99))}),
 }
 # fmt: on
+
+# The one loss whose score is a vector. It has derivations of its own.
+MULTICLASS = "multinomial"
+MULTICLASS_ENTRY = Entry(
+    "log(Σ exp(z_k)) - Σ y_k*z_k", "K classes", "Softmax and cross-entropy over K classes."
+)
