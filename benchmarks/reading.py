@@ -1,14 +1,14 @@
 """Time `read_dataset` on large files, beside the bare pandas call that checks nothing."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from timeit import repeat
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.timing import duration, print_table, race
 from verify.tables import read_dataset
 
 
@@ -24,24 +24,23 @@ def sample_table(rows: int) -> pd.DataFrame:
     )
 
 
-def seconds(job: Callable[[], object]) -> float:
-    return min(repeat(job, number=1, repeat=2))
+def timings(folder: Path) -> Iterator[list[str]]:
+    for rows in (100_000, 1_000_000):
+        table = sample_table(rows)
+        for suffix, write, read in (
+            ("csv", table.to_csv, pd.read_csv),
+            ("parquet", table.to_parquet, pd.read_parquet),
+        ):
+            path = folder / f"table.{suffix}"
+            write(path, index=False)
+            calls = {"ours": partial(read_dataset, path, "y"), "bare": partial(read, path)}
+            size = f"{path.stat().st_size / 1e6:.0f} MB"
+            yield [f"{rows:,}", suffix, size, *map(duration, race(calls, least=2).values())]
 
 
 def main() -> None:
-    print("| Rows | Format | File | lossproof | pandas alone |\n|---|---|---|---|---|")
     with TemporaryDirectory() as folder:
-        for rows in (100_000, 1_000_000):
-            table = sample_table(rows)
-            for suffix, write, read in (
-                ("csv", table.to_csv, pd.read_csv),
-                ("parquet", table.to_parquet, pd.read_parquet),
-            ):
-                path = Path(folder, f"table.{suffix}")
-                write(path, index=False)
-                ours, bare = seconds(partial(read_dataset, path, "y")), seconds(partial(read, path))
-                size = path.stat().st_size / 1e6
-                print(f"| {rows:,} | {suffix} | {size:.0f} MB | {ours:.2f} s | {bare:.2f} s |")
+        print_table(["Rows", "Format", "Size", "lossproof", "pandas alone"], timings(Path(folder)))
 
 
 if __name__ == "__main__":

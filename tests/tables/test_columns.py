@@ -100,6 +100,7 @@ def test_unusable_data_names_the_cause(read, content, options, cause):
         ("day", ["01.02.2024", "31.01.2024"]),
         ("day", ["1-Feb-24", "Jan 31 2024"]),
         ("blank", ["", "NA"]),
+        ("remark", ["", "", "", "checked", "redone"]),
         ("same", ["a"]),
     ],
 )

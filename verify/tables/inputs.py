@@ -20,18 +20,19 @@ def read_inputs(
     inputs, notes = [], []
     for name in names:
         kind = kind_of(table, name)
-        if kind is Kind.WORDS or (name in categories and kind is not Kind.EMPTY):
-            if not requested and name not in categories and ID_NAME.fullmatch(name):
-                notes.append(_identifier_note(name))
-            else:
-                inputs.append(read_categories(table, name))
-        elif kind is not Kind.NUMBERS:
+        if name in categories and kind is not Kind.EMPTY:
+            inputs.append(read_categories(table, name))
+        elif kind not in (Kind.NUMBERS, Kind.WORDS):
             way_in = " To use it as a category, name it in --categories." * (kind is not Kind.EMPTY)
             if requested:
                 raise InputError(f"Column {name!r} {kind.value}. Leave it out.{way_in}")
             notes.append(f"Column {name!r} {kind.value}, and is left out.{way_in}")
-        elif not requested and _is_identifier(table.cells[name]):
-            notes.append(_identifier_note(name))
+        elif not requested and (objection := _objection(table.cells[name], kind)):
+            notes.append(
+                f"Column {name!r} {objection}, and is left out. To use it, name it in --columns."
+            )
+        elif kind is Kind.WORDS:
+            inputs.append(read_categories(table, name))
         else:
             way_out = "If the column is no measurement, name it in --categories or --ignore."
             inputs.append(read_numbers(table, name, way_out))
@@ -73,22 +74,16 @@ def design_matrix(
     return X, tuple(names), notes
 
 
-def _is_identifier(cells: "pd.Series[float]") -> bool:
-    """Whole numbers under a name such as `id`. The values alone cannot tell: x may be 1, 2, 3…"""
-    name = str(cells.name)
-    if not (ID_NAME.fullmatch(name) or SERIAL_NAME.fullmatch(name)):
-        return False
-    numbers = pd.to_numeric(cells, errors="coerce").dropna()
-    return bool(
-        (numbers.round() == numbers).all() and (ID_NAME.fullmatch(name) or numbers.is_unique)
-    )
-
-
-def _identifier_note(name: str) -> str:
-    return (
-        f"Column {name!r} looks like an identifier, and is left out. "
-        "To use it, name it in --columns or --categories."
-    )
+def _objection(cells: "pd.Series[float]", kind: Kind) -> str | None:
+    """Why a column that could be an input should not be one unasked."""
+    if (gaps := int(cells.isna().sum())) > len(cells) / 2:
+        return f"has no value in {gaps:,} of {len(cells):,} rows"
+    # The values alone cannot tell an identifier: a true input may be 1, 2, 3, …
+    named = bool(ID_NAME.fullmatch(str(cells.name)))
+    if kind is Kind.NUMBERS and (named or SERIAL_NAME.fullmatch(str(cells.name))):
+        numbers = pd.to_numeric(cells, errors="coerce").dropna()
+        named = bool((numbers.round() == numbers).all() and (named or numbers.is_unique))
+    return "looks like an identifier" if named else None
 
 
 def _likeness(values: NDArray[np.float64]) -> str | None:
