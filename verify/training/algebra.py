@@ -83,6 +83,10 @@ class Moments:
             )
         return cls(sums / design.height, squares / design.height)
 
+    def centres(self, bias: bool) -> Array:
+        """What a bias can take up of each column: the mean, for an input."""
+        return self.means * bias * (np.arange(len(self.means)) > 0)
+
     @property
     def variances(self) -> Array:
         return self.squares - self.means**2

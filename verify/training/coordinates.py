@@ -13,6 +13,7 @@ from verify.core import Array, Design, Problem
 from verify.core.arrays import Matrix, is_sparse, widened
 from verify.errors import InputError
 from verify.training.algebra import Moments, gram_of, inverse_of, spread_rows
+from verify.training.objective import penalties
 from verify.training.redundancy import Redundancy, Root
 
 SOUND_CONDITION = 1e8
@@ -79,13 +80,11 @@ def choose_coordinates(problem: Problem) -> Coordinates:
         problem = _with_inputs(problem, problem.X[:, columns[problem.bias :] - problem.bias])
         moments = Moments(moments.means[columns], moments.squares[columns])
 
-    aligned = problem
-    if root is not None and (rotation := _rotation(problem, root.matrix[:, columns])) is not None:
-        changes.append(Change(rotation.__matmul__, rotation.T.__matmul__))
-        problem = _with_inputs(problem, problem.X @ rotation[problem.bias :, problem.bias :])
-        moments = Moments.of(problem.sample.design)
     redundancies = tuple(_in_user_units(each, shift, scale) for each in found)
-    return Coordinates(problem, moments, aligned, columns, tuple(changes), redundancies)
+    aligned = Coordinates(problem, moments, problem, columns, tuple(changes), redundancies)
+    if root is None or is_sparse(problem.X):
+        return aligned
+    return _rotated(aligned, root.matrix[:, columns])
 
 
 def _moments_if_sound(problem: Problem) -> Moments | None:
@@ -173,21 +172,29 @@ def _dropping(redundancies: list[Redundancy], kept: Array) -> Change:
     return Change(outward, inward)
 
 
-def _rotation(problem: Problem, root: Array) -> Array | None:
-    """A rotation that leaves nearly collinear inputs far from parallel, if they need one.
+def _rotated(coordinates: Coordinates, root: Array) -> Coordinates:
+    """Centre and rotate nearly collinear inputs until they are far from parallel.
 
-    This is Stewart's QLP decomposition. Being orthogonal, it leaves the ridge as it is.
+    The rotation is from Stewart's QLP decomposition. It leaves the ridge as it is.
     """
     from scipy.linalg import block_diag, qr
 
-    inputs = root[:, problem.bias :]
-    if is_sparse(problem.X) or inputs.shape[1] < 2:
-        return None
-    gram = inputs.T @ inputs + problem.l2 * len(problem.y) * np.eye(inputs.shape[1])
+    problem, bias = coordinates.problem, coordinates.problem.bias
+    gram = root.T @ root / len(problem.y) + np.diag(penalties(problem))
     if inverse_of(gram, SOUND_CONDITION):
-        return None
-    triangle, order = qr(inputs, mode="r", pivoting=True)
-    return block_diag(np.eye(int(problem.bias)), qr(triangle.T)[0][np.argsort(order)])
+        return coordinates
+    means = coordinates.moments.centres(bias)
+    triangle, order = qr((root - np.outer(root[:, 0], means))[:, bias:], mode="r", pivoting=True)
+    turn = qr(triangle.T)[0][np.argsort(order)]
+    rotation = block_diag(np.eye(int(bias)), turn)
+    problem = _with_inputs(problem, (problem.X - means[bias:]) @ turn)
+    changes = _shifting(means, np.ones_like(means)), Change(rotation.dot, rotation.T.dot)
+    return replace(
+        coordinates,
+        problem=problem,
+        moments=Moments.of(problem.sample.design),
+        changes=coordinates.changes + changes,
+    )
 
 
 def _in_user_units(redundancy: Redundancy, shift: Array, scale: Array) -> Redundancy:

@@ -6,7 +6,7 @@ import numpy as np
 
 from verify.core import Array
 from verify.core.arrays import is_sparse
-from verify.training.algebra import conjugate_gradients, inverse_of
+from verify.training.algebra import Operator, conjugate_gradients, gram_of, inverse_of
 from verify.training.objective import Objective, Point, normalised
 
 # Past this, the least curvature is lost in the rounding of the greatest.
@@ -19,6 +19,8 @@ class Direction(NamedTuple):
     step: Array
     # Whether this is Newton's own step, for a Hessian that is positive definite beyond doubt.
     is_firm: bool = False
+    # The inverse of that Hessian, where it was factored.
+    inverse: Operator | None = None
     # A direction in which the cost curves downwards.
     descent: Array | None = None
 
@@ -29,39 +31,53 @@ def is_matrix_free(objective: Objective) -> bool:
 
 
 def newton_direction(objective: Objective, point: Point, damping: float = 0.0) -> Direction:
-    """`damping` is added to the curvature of every row, as Levenberg and Marquardt do."""
+    """As Levenberg and Marquardt do, `damping` adds curvature: that multiple of the rows' chords."""
+    extra = damping * objective.chords(point.w) if damping else None
     solver = _by_products if is_matrix_free(objective) else _by_factoring
-    direction = solver(objective, point, damping)
-    return direction._replace(step=normalised(objective.problem, direction.step))
+    step, *rest = solver(objective, point, extra)
+    return Direction(normalised(objective.problem, step), *rest)
 
 
-def _by_factoring(objective: Objective, point: Point, damping: float) -> Direction:
-    from scipy.linalg import eigh
-
+def _by_factoring(objective: Objective, point: Point, extra: Array | None) -> Direction:
     hessian = objective.hessian(point.w)
+    if extra is None and (inverse := inverse_of(hessian, WORST_CONDITION)):
+        return Direction(inverse(-point.gradient), is_firm=True, inverse=inverse)
     if not np.isfinite(hessian).all():  # As at the tip of |z − y|^1.5.
         hessian = np.zeros_like(hessian)
-    damped = hessian + damping * objective.metric if damping else hessian
-    if solve := inverse_of(damped, WORST_CONDITION):
-        return Direction(solve(-point.gradient), is_firm=not damping)
+    if extra is not None:
+        gram = gram_of(objective.problem.sample.design, extra)
+        hessian += np.kron(gram, np.eye(objective.outputs))
+        if inverse := inverse_of(hessian, WORST_CONDITION):
+            return Direction(inverse(-point.gradient))
+    return _by_eigenvalues(objective, point, hessian)
+
+
+def _by_eigenvalues(objective: Objective, point: Point, hessian: Array) -> Direction:
+    """Newton's step, with each curvature made positive and kept away from zero."""
+    from scipy.linalg import eigh
+
     curvatures, axes = eigh(hessian, objective.metric, check_finite=False)
     greatest = abs(curvatures).max()
-    least = max(damping, greatest / WORST_CONDITION) if greatest > 1e-280 else damping or 1.0
+    least = greatest / WORST_CONDITION if greatest > 1e-280 else 1.0
     step = axes @ (-point.gradient @ axes / (abs(curvatures) + least))
     is_saddle = curvatures[0] < -1e-8 * greatest and not objective.is_convex
     return Direction(step, descent=axes[:, 0] if is_saddle else None)
 
 
-def _by_products(objective: Objective, point: Point, damping: float) -> Direction:
-    hessian = objective.hessian_operator(point.w)
-    guess = objective.diagonal_inverse(objective.typical_curvature(point.w) + damping)
+def _by_products(objective: Objective, point: Point, extra: Array | None) -> Direction:
+    problem, hessian = objective.problem, objective.hessian_operator(point.w)
+    curvature = objective.typical_curvature(point.w) + (0 if extra is None else extra.sum())
+    guess, design = objective.diagonal_inverse(curvature), problem.sample.design
 
     def times(v: Array) -> Array:
-        return hessian(v) + damping * objective.moments.squares.repeat(objective.outputs) * v
+        if extra is None:
+            return hessian(v)
+        z = design.times(v.reshape(problem.shape))
+        return hessian(v) + design.transposed_times((extra * z.T).T).ravel()
 
     # Far from the minimum an exact step is wasted; near it, it makes convergence superlinear.
     remaining = point.gradient @ guess(point.gradient) / (abs(point.cost) or 1)
-    tolerance = min(max(remaining**0.25, 1e-4), 0.3)
+    tolerance = min(max(abs(remaining) ** 0.25, 1e-3), 0.3)
     step, solved = conjugate_gradients(times, -point.gradient, guess, tolerance, MOST_PRODUCTS)
     # Products cannot show that no direction is flat. Only a ridge makes sure of that.
-    return Direction(step, is_firm=solved and not damping and objective.problem.l2 > 0)
+    return Direction(step, is_firm=solved and extra is None and problem.l2 > 0)

@@ -87,7 +87,9 @@ def _linearised(objective: Objective, slopes: Array, state: State) -> Callable[[
     sample, (w, slacks, shares) = objective.problem.sample, state
     stiffness = shares / slacks
     total = stiffness.sum(axis=0)
-    tilts = slopes - (stiffness * slopes).sum(axis=0) / total
+    tilts = slopes
+    for _ in range(2):  # Centred twice, since a stiff line magnifies the rounding of the first.
+        tilts = tilts - (stiffness * tilts).sum(axis=0) / total
     hessian = gram_of(sample.design, sample.weighted((stiffness * tilts**2).sum(axis=0)))
     inverse = _regularised_inverse(hessian + np.diag(penalties(objective.problem)))
 

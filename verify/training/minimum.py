@@ -16,7 +16,7 @@ from verify.training.pieces import straight_pieces
 from verify.training.run import Trace
 from verify.training.secants import is_large, quasi_newton
 from verify.training.separation import Separation, find_separation
-from verify.training.starts import informed_start, origin
+from verify.training.starts import default_starts, origin
 from verify.training.tails import Tails
 
 MOST_STEPS = 1000
@@ -52,12 +52,10 @@ def minimise(
 
 
 def first_point(objective: Objective, start: Array | None) -> Point:
-    if start is None:
-        point = objective.at(_warm_start(objective))
-        if point.cost < np.inf:
-            return point
-        start = origin(objective.problem)
-    return require_finite_start(objective.problem, objective.at(start))
+    for w in default_starts(objective) if start is None else [start]:
+        if (point := objective.at(w)).cost < np.inf:
+            break
+    return require_finite_start(objective.problem, point)
 
 
 def require_finite_start(problem: Problem, point: Point) -> Point:
@@ -68,18 +66,6 @@ def require_finite_start(problem: Problem, point: Point) -> Point:
             "minimum, or scale the labels down."
         )
     return point
-
-
-def _warm_start(objective: Objective) -> Array:
-    """On many rows, the minimum for a few of them: it is nearly as good, and nearly free."""
-    count = len(objective.problem.y) // 16
-    is_worthwhile = count >= max(1000, 20 * objective.size) and not is_sparse(objective.problem.X)
-    if not is_worthwhile or objective.problem.facts.kinks:
-        return informed_start(objective)
-    sample = objective.sampled(count)
-    start = sample.at(_warm_start(sample))
-    point, _ = quasi_newton(sample, start, Trace(), limit=15, tolerance=objective.size / count / 10)
-    return point.w
 
 
 def _lines(objective: Objective) -> tuple[Array, Array]:
@@ -123,6 +109,10 @@ def _investigate(
     if found := find_separation(aligned, tails, z, point.w, faded):
         columns = tuple(coordinates.columns[list(found.columns)].tolist())
         return Outcome(End.SEPARATED, replace(found, columns=columns))
-    if end is End.LEVEL and not objective.is_convex and tails.gains.any() and not aligned.l2:
-        return Outcome(End.RUNAWAY)
+    if end is End.LEVEL and not objective.is_convex:
+        if tails.gains.any() and not aligned.l2:
+            return Outcome(End.RUNAWAY)
+        curvatures = aligned.functions.evaluate("second_derivative", z, aligned.y.astype(float))
+        if not tails.may_grow.any() and np.median(abs(curvatures)) < 1e-100 < abs(point.cost):
+            return Outcome(End.PLATEAU)
     return Outcome(newton(objective, point, trace, limit)[1] if end is End.LEVEL else end)

@@ -7,7 +7,7 @@ import numpy as np
 from verify.core import Array
 from verify.training.directions import Direction, newton_direction
 from verify.training.line_search import search
-from verify.training.objective import Objective, Point
+from verify.training.objective import Objective, Point, normalised
 from verify.training.run import Trace
 
 # A run ends with a step that promises less than this part of the cost, and moves the weights by
@@ -23,6 +23,7 @@ class End(Enum):
     LEVEL = auto()  # The cost has stopped falling, but the weights are not pinned down.
     SEPARATED = auto()
     RUNAWAY = auto()  # A bounded loss levels off as the weights grow.
+    PLATEAU = auto()  # Most rows are so far off that a bounded loss ignores them.
     EDGE = auto()  # The cost falls all the way to an end of the interval of scores.
     BOTTOMLESS = auto()
     DIVERGED = auto()
@@ -50,32 +51,37 @@ def advance(objective: Objective, point: Point, step: Array) -> tuple[Point, flo
 def newton(
     objective: Objective, point: Point, trace: Trace, limit: int, negligible: float = 0.0
 ) -> tuple[Point, End]:
-    """Step until `trace` holds `limit` steps, or they promise no more than is `negligible`."""
-    damping, idle, least_promise = 0.0, 0, np.inf
+    """Step until `trace` holds `limit` steps, or they gain no more than is `negligible`."""
+    damping, idle, least_promise, earlier = 0.0, 0, np.inf, None
     while point.cost > BOTTOMLESS:
+        # So near the minimum the Hessian has hardly changed, and the last step needs no new one.
+        if earlier and is_last_step(objective, point, step := earlier(-point.gradient)):
+            return _last_step(objective, point, step, trace, limit), End.MINIMUM
         direction = newton_direction(objective, point, damping)
-        fall = promise(point, direction.step)
-        if direction.is_firm and is_last_step(objective, point, direction.step):
-            return _last_step(objective, point, direction.step, trace, limit), End.MINIMUM
+        if is_last_step(objective, point, direction.step):
+            pure = newton_direction(objective, point) if damping else direction
+            if pure.is_firm and is_last_step(objective, point, pure.step):
+                return _last_step(objective, point, pure.step, trace, limit), End.MINIMUM
         if trace.steps >= limit:
             return point, End.LIMIT
+        fall, least_gain = promise(point, direction.step), COST_TOLERANCE * abs(point.cost)
         following, t = advance(objective, point, _downhill(point, direction))
-        if t:
-            trace.record(following.w, following.cost)
-        gained = point.cost - following.cost > max(COST_TOLERANCE * abs(point.cost), negligible)
+        gained = point.cost - following.cost > max(least_gain, negligible)
         closing = not negligible and fall < least_promise / 2
         idle, least_promise = 0 if gained or closing else idle + 1, min(fall, least_promise)
-        if (idle >= PATIENCE or not t) and not damping:
-            return following, _why_idle(objective, following, direction, fall <= 100 * negligible)
-        damping = _next_damping(objective, damping, direction.step, fall, t) if gained else 0.0
-        point = following
+        if t:
+            trace.record(following.w, following.cost)
+        if idle >= PATIENCE or not (t or damping):
+            return following, _why_idle(objective, following, direction, negligible)
+        earlier = direction.inverse if fall < 1e-6 * abs(point.cost) else None
+        point, damping = following, _next_damping(damping, t) if gained else damping / 100
     return point, End.BOTTOMLESS
 
 
 def _last_step(objective: Objective, point: Point, step: Array, trace: Trace, limit: int) -> Point:
     if trace.steps >= limit or objective.length(step) <= 1e-15 * objective.length(point.w):
         return point
-    last = objective.at(point.w + step)
+    last = objective.at(point.w + normalised(objective.problem, step))
     if not last.cost <= point.cost + COST_TOLERANCE * abs(point.cost):
         return point
     trace.record(last.w, last.cost)
@@ -89,18 +95,15 @@ def _downhill(point: Point, direction: Direction) -> Array:
     return direction.descent * (-1 if point.gradient @ direction.descent > 0 else 1)
 
 
-def _next_damping(
-    objective: Objective, damping: float, step: Array, fall: float, t: float
-) -> float:
-    """A step cut short met curvature that the Hessian lacks, as Huber's does outside its bowl."""
-    if t < 0.1:
-        return 2 * fall / t / objective.length(step) ** 2 / 10
-    felt = damping * objective.length(step) ** 2 > 1e-2 * fall
-    return damping / (10 if t >= 1 else 1) if felt else 0.0
+def _next_damping(damping: float, t: float) -> float:
+    """Damping begins when a step of `t` times Newton's shows the Hessian to be a poor guide."""
+    if not damping:
+        return 0.0 if 0.05 < t < 1e3 else 1.0
+    return damping * (0.3 if t >= 1 else 2)
 
 
-def _why_idle(objective: Objective, point: Point, direction: Direction, negligible: bool) -> End:
+def _why_idle(objective: Objective, point: Point, direction: Direction, negligible: float) -> End:
     if objective.length(direction.step) <= 1e-11 * objective.length(point.w):
         return End.MINIMUM if direction.is_firm else End.LEVEL
-    is_level = negligible or promise(point, direction.step) <= 1e-11 * abs(point.cost)
-    return End.LEVEL if is_level else End.STUCK
+    rounding = 1e3 * max(COST_TOLERANCE * abs(point.cost), negligible)
+    return End.LEVEL if promise(point, direction.step) <= rounding else End.STUCK

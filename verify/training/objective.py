@@ -30,12 +30,11 @@ def evaluate(problem: Problem, w: Array) -> Point:
 
 
 def normalised(problem: Problem, w: Array) -> Array:
-    """Take from multiclass weights the shift that changes neither probabilities nor penalty."""
+    """Make each row of multiclass weights sum to 0, which changes no probability."""
     if len(problem.shape) == 1:
         return w
-    matrix, rows = w.reshape(problem.shape).copy(), _unpenalised(problem)
-    matrix[rows] -= matrix[rows].mean(axis=1, keepdims=True)
-    return matrix.ravel()
+    matrix = w.reshape(problem.shape)
+    return (matrix - matrix.mean(axis=1, keepdims=True)).ravel()
 
 
 def penalties(problem: Problem) -> Array:
@@ -47,10 +46,6 @@ def finite_ends(problem: Problem) -> Array:
     """The ends of the interval of scores, where it has any."""
     scores = problem.functions.declared.scores
     return np.array([end for end in (scores.low, scores.high) if abs(end) < np.inf])
-
-
-def _unpenalised(problem: Problem) -> slice:
-    return slice(int(problem.bias) if problem.l2 else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +74,7 @@ class Objective:
         hessian, classes = self.problem.hessian(w), self.outputs
         if classes > 1:
             blocks = hessian.reshape(self.problem.shape * 2)
-            for row in range(self.problem.shape[0])[_unpenalised(self.problem)]:
+            for row in range(self.problem.shape[0]):
                 blocks[row, :, row] += blocks[row, :, row].trace() / classes**2
         return hessian
 
@@ -96,16 +91,30 @@ class Objective:
 
     @cached_property
     def metric(self) -> Array:
-        """The matrix that gives a step's mean square change of scores, kept positive definite."""
+        """The Hessian if every row had curvature 1, kept positive definite."""
         sample = self.problem.sample
         gram = gram_of(sample.design, sample.shares())
-        gram += np.diag(1e-12 * self.moments.squares + 1e-200)
+        gram += np.diag(1e-12 * self.moments.squares + penalties(self.problem) + 1e-200)
         return np.kron(gram, np.eye(self.outputs))
+
+    def chords(self, w: Array) -> Array:
+        """Each row's mean curvature between its score and the bend of its loss, times its share.
+
+        Far from the bend ℓ″ is nil, as in Huber's loss, and only this warns that one is coming.
+        It is the weight that reweighted least squares gives the row.
+        """
+        problem, z = self.problem, self.problem.scores(w)
+        if z.ndim == 2:
+            return problem.sample.weighted(1 / (2 + np.ptp(z, axis=1)))
+        facts, y = problem.functions.declared, problem.y.astype(float)
+        bend = y if facts.labels.low == -np.inf else np.zeros_like(y)
+        bend = np.where(facts.scores.contains(bend), bend, z)
+        here, there = (problem.functions.evaluate("derivative", end, y) for end in (z, bend))
+        return problem.sample.weighted(np.nan_to_num(abs((here - there) / (z - bend)), posinf=0))
 
     def diagonal_inverse(self, curvature: float) -> Operator:
         """The inverse Hessian if every row had this curvature, and no two inputs correlated."""
-        bias = self.problem.bias
-        means = self.moments.means * bias * (np.arange(self.problem.shape[0]) > 0)
+        means = self.moments.centres(self.problem.bias)
         diagonal = curvature * (self.moments.squares - means**2) + penalties(self.problem)
         inverse = np.where(diagonal > 0, 1 / diagonal, 0)[:, None]
 

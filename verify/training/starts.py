@@ -1,11 +1,16 @@
 """Where to start, when the caller does not say."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from verify.core import Array, Problem
+from verify.core.arrays import is_sparse
 from verify.errors import InputError
 from verify.training.algebra import conjugate_gradients
-from verify.training.objective import Objective, evaluate, finite_ends
+from verify.training.objective import Objective
+from verify.training.run import Trace
+from verify.training.secants import quasi_newton
 
 REWEIGHTINGS = 10
 
@@ -44,7 +49,32 @@ def _feasible(problem: Problem, most: float) -> Array:
     return found.x[:-1]
 
 
-def informed_start(objective: Objective) -> Array:
+def default_starts(objective: Objective) -> Iterator[Array]:
+    """The best start first, and then others in case the loss overflows there."""
+    problem = objective.problem
+    yield _warm_start(objective)
+    if problem.bias and objective.outputs == 1:
+        yield from _levels(objective, problem.y.max(), problem.y.min())
+    yield origin(problem)
+
+
+def _levels(objective: Objective, *scores: float) -> list[Array]:
+    """Weights that give every row the same score."""
+    return [np.append(score, np.zeros(objective.size - 1)) for score in scores]
+
+
+def _warm_start(objective: Objective) -> Array:
+    """On many rows, the minimum for a few of them: it is nearly as good, and nearly free."""
+    problem, count = objective.problem, len(objective.problem.y) // 16
+    if count < max(1000, 20 * objective.size) or is_sparse(problem.X) or problem.facts.kinks:
+        return _informed_start(objective)
+    sample = objective.sampled(count)
+    start = sample.at(_warm_start(sample))
+    point, _ = quasi_newton(sample, start, Trace(), limit=15, tolerance=objective.size / count / 10)
+    return point.w
+
+
+def _informed_start(objective: Objective) -> Array:
     """The best of the origin and a few guesses from the labels.
 
     Labels in the thousands are a long way from zero, and a bounded loss is flat out there.
@@ -56,16 +86,12 @@ def informed_start(objective: Objective) -> Array:
     y = sample.problem.y.astype(float)
     guesses = [start]
     if problem.bias:
-        guesses += [
-            level * np.eye(1, objective.size)[0] for level in (np.median(y), np.log(y.mean()))
-        ]
+        guesses += _levels(objective, np.median(y), np.log(y.mean()))
     if not objective.is_convex:
         guesses += [
             _median_fit(sample, target) for target in (y, np.log(y)) if np.isfinite(target).all()
         ]
-    # A guess is no use unless it is defined on every row, not just on the sample.
-    judge = problem if finite_ends(problem).size else sample.problem
-    return min(guesses, key=lambda w: evaluate(judge, w).cost)
+    return min(guesses, key=lambda w: sample.at(w).cost)
 
 
 def _median_fit(objective: Objective, target: Array) -> Array:

@@ -1,6 +1,6 @@
 """Put the end of a run into words."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from verify.core import Problem
 from verify.training.coordinates import MOST_SEARCHED, is_searched
@@ -42,6 +42,11 @@ _ENDS: dict[End, tuple[Status, str]] = {
         "Stopped after {steps}, short of a minimum: no step lowers the cost at working precision. "
         "Rescale the data, or add a ridge (l2).",
     ),
+    End.PLATEAU: (
+        "step limit",
+        "Stopped after {steps}, on a plateau: most errors are so large that the loss ignores "
+        "them. Widen the loss with its scale parameter, or scale the labels down.",
+    ),
     End.LIMIT: (
         "step limit",
         "Stopped after {steps}, short of a minimum. Allow more steps, or use the default method.",
@@ -67,9 +72,17 @@ def verdict(
 def notes(
     problem: Problem, redundancies: Sequence[Redundancy], names: Sequence[str]
 ) -> tuple[str, ...]:
-    said = [_redundancy(problem, each, names) for each in redundancies[:MOST_LISTED]]
-    if rest := [names[each.column] for each in redundancies[MOST_LISTED:]]:
-        said.append(f"Also constant or collinear: {_listed(rest)}.")
+    constant = [names[each.column] for each in redundancies if not _inputs(problem, each.factors)]
+    collinear = [each for each in redundancies if _inputs(problem, each.factors)]
+    said = (
+        [f"Inputs that are constant, and so tell nothing: {_listed(constant)}."] if constant else []
+    )
+    if collinear and problem.shape[0] - len(redundancies) >= len(problem.y):
+        said.append("There are more weights than rows, so the inputs are collinear.")
+    else:
+        said += [_collinearity(problem, each, names) for each in collinear[:MOST_LISTED]]
+        if rest := [names[each.column] for each in collinear[MOST_LISTED:]]:
+            said.append(f"Also collinear: {_listed(rest)}.")
     if not problem.l2 and not is_searched(problem):
         said.append(f"Past {MOST_SEARCHED:,} weights, collinear columns are not looked for.")
     if len(problem.shape) == 2:
@@ -78,15 +91,14 @@ def notes(
 
 
 def _separation(problem: Problem, separation: Separation, names: Sequence[str]) -> str:
-    inputs = [names[j] for j in separation.columns if j >= problem.bias]
+    inputs = [names[j] for j in _inputs(problem, separation.columns)]
     if not inputs:
         return (
             "the cost keeps falling as the bias grows without bound, as when a class never occurs "
             "or every count is zero. l2 spares the bias, so it cannot help: check the labels."
         )
-    kind, rows = "complete", "every row"
-    if not separation.is_complete:
-        kind, rows = "quasi-complete", f"{separation.rows:,} of the {len(problem.y):,} rows"
+    kind, total = "complete" if separation.is_complete else "quasi-complete", len(problem.y)
+    rows = "every row" if separation.rows == total else f"{separation.rows:,} of the {total:,} rows"
     weights = "weights of {} grow" if len(inputs) > 1 else "weight of {} grows"
     return (
         f"{kind} separation. As the {weights.format(_listed(inputs))} without bound, the fit "
@@ -94,11 +106,13 @@ def _separation(problem: Problem, separation: Separation, names: Sequence[str]) 
     )
 
 
-def _redundancy(problem: Problem, redundancy: Redundancy, names: Sequence[str]) -> str:
+def _inputs(problem: Problem, columns: Iterable[int]) -> list[int]:
+    return [j for j in columns if j >= problem.bias]
+
+
+def _collinearity(problem: Problem, redundancy: Redundancy, names: Sequence[str]) -> str:
     name, factors = names[redundancy.column], redundancy.factors
-    inputs = [j for j in factors if j >= problem.bias]
-    if not inputs:
-        return f"The input {name} is constant, so its weight is not determined by the data."
+    inputs = _inputs(problem, factors)
     terms = [f"{factor:.6g}" + f"·{names[j]}" * (j in inputs) for j, factor in factors.items()]
     equation = f" ({name} = {' + '.join(terms)})".replace("+ -", "- ") * (len(terms) <= MOST_LISTED)
     return (
