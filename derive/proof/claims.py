@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from sympy import Expr, S, Symbol, oo
+from sympy import Expr, S, Symbol, count_ops, oo
 
 from derive.formula.domains import Region
 from derive.proof.arithmetic.expansions import FAR
@@ -37,8 +37,12 @@ class AboutLoss(Worded):
     def parts(self) -> tuple[Expr, ...]:
         return self.loss, self.x
 
+    def _is_short(self) -> bool:
+        """A longer formula is called ℓ, and not spelled out at every step."""
+        return count_ops(self.loss) <= 8
+
     def _second(self) -> Words:
-        return ["[", self.loss, "]''"]
+        return ["[", self.loss, "]''"] if self._is_short() else ["l''"]
 
     def _conditions(self) -> Words:
         return conditions(self.region, *self.parts)
@@ -72,7 +76,7 @@ class Curved(AboutLoss):
     def words(self) -> Words:
         if (self.low, self.high) == (0, oo):
             convex = " is strictly convex in " if self.strict else " is convex in "
-            return [self.loss, convex, self.x, *self._conditions()]
+            return [self.loss if self._is_short() else "l", convex, self.x, *self._conditions()]
         return [self.low, "<=", *self._second(), "<=", self.high, *self._conditions()]
 
 

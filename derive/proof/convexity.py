@@ -1,16 +1,15 @@
 """Whether a loss is convex in the score, for every label and every value of its parameters."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from sympy import Expr, S, Symbol, oo
 
 from derive.formula.definition import Formula
+from derive.formula.domains import REAL, Domain
 from derive.formula.language import y, z
 from derive.formula.notation import plain
-from derive.proof.arithmetic.signs import Undecided
 from derive.proof.checker import replay
 from derive.proof.search import SECONDS, searching
 from derive.proof.search.bending import prove_by_combination, prove_curved
@@ -26,7 +25,7 @@ from derive.proof.search.flaws import (
 )
 from derive.proof.search.pieces import Part, take_apart
 from derive.proof.steps import Derivation, Step
-from derive.proof.wording import assignments, decimals, text, what_would_help
+from derive.proof.wording import assignments, decimals, membership, text, what_would_help
 from derive.results import Result, Verdict
 
 
@@ -88,9 +87,7 @@ def decide_convexity(formula: Formula, seconds: float = SECONDS) -> Convexity:
 def _findings(search: Search, formula: Formula) -> Iterator[Convexity]:
     """Cheapest first. Only the first is ever asked for."""
     yield from _refutations(search, formula, simple_flaws(search, formula))
-    whole = None
-    with suppress(Undecided):
-        whole = search.briefly(0.6, lambda: take_apart(search, formula))
+    whole = search.briefly(0.6, lambda: take_apart(search, formula))
     if whole is not None:
         yield from _refutations(search, formula, seam_flaws(search, formula, whole))
         if step := search.briefly(0.6, lambda: prove_curved(search, whole, S.Zero, oo)):
@@ -141,4 +138,18 @@ def _proved(formula: Formula, step: Step, whole: Part | None) -> Convexity:
 
 
 def _places(parts: list[Part], formula: Formula) -> str:
-    return " or ".join(dict.fromkeys(part.place(formula.region) for part in parts))
+    """The stretches that the parts make up, with neighbours joined."""
+    stretches: list[tuple[Expr, Domain, dict[Expr, Domain]]] = []
+    for part in parts:
+        x, others = part.meanings.get(part.x, part.x), part.extent(formula.region)
+        domain = others.pop(x, part.region[part.x])
+        if stretches and (x, domain.low, others) == _reach(*stretches[-1]):
+            domain = replace(stretches.pop()[1], high=domain.high, high_closed=domain.high_closed)
+        stretches.append((x, domain, others))
+    extents = ({x: domain, **others}.items() for x, domain, others in stretches)
+    stated = ([text(membership(v, d)) for v, d in extent if d != REAL] for extent in extents)
+    return " or ".join(" and ".join(conditions) for conditions in stated)
+
+
+def _reach(x: Expr, domain: Domain, others: dict[Expr, Domain]) -> tuple[object, ...]:
+    return x, domain.high, others

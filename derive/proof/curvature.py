@@ -37,7 +37,7 @@ class Curvature(Result):
     `bound` is an exact expression that |ℓ″| never passes, and is `exact` if it is the least one.
     """
 
-    formula: Formula = field(repr=False)
+    formula: Formula | None = field(repr=False)  # the multiclass loss has none
     verdict: Literal["proved", "unknown"]
     reason: str
     lower: float = 0.0
@@ -49,12 +49,12 @@ class Curvature(Result):
 
     @property
     def region(self) -> Region:
-        return self.formula.region
+        return self.formula.region if self.formula else {}
 
     @cached_property
     def within(self) -> "Curvature | None":
         """Where ℓ″ grows without bound, a finite curvature on a smaller region."""
-        if self.cause in (None, "jump", "kink"):
+        if self.formula is None or self.cause in (None, "jump", "kink"):
             return None
         scores, labels = _shortened(self.formula.scores), _shortened(self.formula.labels)
         choices = [{"scores": scores}, {"scores": scores, "labels": labels}]

@@ -15,7 +15,12 @@ from derive.proof.wording import Words, assignments, text
 
 SECONDS = 3.0
 
-_NEEDS = {">": "must be positive", ">=": "must not be negative", "!=": "must not be zero"}
+_NEEDS = {
+    ">": "{} must be positive",
+    ">=": "{} must not be negative",
+    "!=": "{} must not be zero",
+    "=": "there is no derivative at a kink or a jump",
+}
 
 
 def require_defined(formula: Formula, seconds: float = SECONDS) -> None:
@@ -34,7 +39,8 @@ def refuse_undefined(
         for requirement in requirements:
             claim = Relation(requirement.guarded, requirement.op, S.Zero, region)
             if (place := search.briefly(0.5, lambda: _failure(search, claim))) is not None:  # noqa: B023
-                problem = [": ", requirement.expression, f" {_NEEDS[requirement.op]}. {advice}"]
+                need = _NEEDS[requirement.op].format(text([requirement.expression]))
+                problem = [f": {need}. {advice}"]
                 raise requirement.place.error(text(["This has no value", *place, *problem]))
 
     searching(seconds, examine)

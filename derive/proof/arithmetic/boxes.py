@@ -11,7 +11,7 @@ from derive.balls.evaluation import taylor
 from derive.proof.arithmetic.signs import Undecided
 from derive.proof.arithmetic.spans import Span, span_over
 
-ORDER = 4
+ORDER = 7
 
 Box = Mapping[Symbol, Span]
 

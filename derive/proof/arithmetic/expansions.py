@@ -86,11 +86,6 @@ class Expansion:
         series = self.of(expression)
         return self.field.sign(self._split(series)[1]) if series.terms or series.error else 0
 
-    def leading_term(self, expression: Expr, s: Expr) -> Expr:
-        """For a reader, with `s` in place of the variable that tends to infinity."""
-        terms = self.of(expression).terms.items()
-        return next((self.field.write(c) * self.scales.write(k, s) for k, c in terms), S.Zero)
-
     def holds_from(self, start: Expr) -> bool:
         """Whether all that was expanded, and each sign that was told, holds for s ≥ start."""
         with precision(BITS):

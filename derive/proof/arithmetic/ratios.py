@@ -11,7 +11,7 @@ from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
 
 from derive.proof.arithmetic.signs import ANY, Signs, Undecided
 
-GENERATORS = 48
+GENERATORS = 40
 MOST_TERMS = 3000
 MOST_PRODUCTS = 300_000
 MOST_BITS = 100_000
@@ -147,9 +147,9 @@ def factored(polynomial: Polynomial) -> tuple[fmpq, list[tuple[Polynomial, int]]
     """A constant and powers of factors. 1 + t¹⁰ stays whole, since its sign is plain to see."""
     context, content = polynomial.context(), polynomial.term_content()
     factors = [(context.gen(i), int(content.degrees()[i])) for i in generators_of(content)]
+    if len(polynomial) == 1:
+        return polynomial.leading_coefficient(), factors
     deflated, strides = (polynomial / content).deflation()
-    if deflated.is_constant():
-        return deflated.leading_coefficient(), factors
     if deflated.total_degree() > HIGHEST_FACTORED_DEGREE:
         return fmpq(1), [*factors, (polynomial / content, 1)]
     constant, coarse = deflated.factor()

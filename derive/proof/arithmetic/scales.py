@@ -3,7 +3,7 @@
 from functools import cache, cmp_to_key
 
 from flint import arb
-from sympy import Expr, Mul, exp, log
+from sympy import Expr
 
 from derive.proof.arithmetic.field import Field
 from derive.proof.arithmetic.ratios import Ratio
@@ -93,8 +93,3 @@ class Scales:
             least = self.floor(large, start).max(arb.const_e())  # log(u)/u falls from u = e on
             return least.log() / least
         return self.ceiling(self.over(self.of(small), self.of(large)), start)
-
-    def write(self, scale: Scale | int, s: Expr) -> Expr:
-        if isinstance(scale, int):
-            return log(self.write(scale - 1, s)) if scale else s
-        return Mul(*(exp(self.write(term, s)) ** self._field.write(c) for term, c in scale))

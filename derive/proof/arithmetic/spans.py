@@ -57,8 +57,8 @@ class Span:
         return self.low.union(self.high)
 
     def __add__(self, other: "Span") -> "Span":
-        pairs = zip(self.ends, other.ends, strict=True)
-        return Span.around((a + b, a_open or b_open) for (a, a_open), (b, b_open) in pairs)
+        low, high = _below(self.low + other.low), -_below(-(self.high + other.high))
+        return Span(low, high, self.low_open or other.low_open, self.high_open or other.high_open)
 
     def __mul__(self, other: "Span") -> "Span":
         return Span.around(_times(a, b) for a in self.ends for b in other.ends)

@@ -53,9 +53,13 @@ class Writer:
     def _sum(self, polynomial: Polynomial, divisor: Powers) -> Expr:
         """Term by term in the functions, each with its coefficient in the variables."""
         indices = generators_of(polynomial)
-        functions = [index for index in indices if self._kernels[index].head]
-        if not functions:
+        calls = [index for index in indices if self._kernels[index].head]
+        if not calls:
             return self._polynomial(polynomial, indices)
+        varying = [index for index in indices if self._kernels[index].expression.free_symbols]
+        functions = (
+            [index for index in calls if index in varying or index in divisor] or varying or calls
+        )
         terms = []
         for exponents, coefficient in grouped(polynomial, functions).items():
             powers = {i: e - divisor.get(i, 0) for i, e in zip(functions, exponents, strict=True)}

@@ -1,13 +1,19 @@
 """Replays proofs. It searches for nothing: each step brings all that is needed to check it."""
 
 from derive.proof.arithmetic.signs import Undecided
-from derive.proof.checker import losses, regions, relations, sums
+from derive.proof.checker import covers, losses, regions, relations, sums
 from derive.proof.checker.rules import InvalidStep, Rule, demand
 from derive.proof.steps import Step
 
 __all__ = ["RULES", "InvalidStep", "check", "replay"]
 
-RULES: dict[str, Rule] = {**relations.RULES, **regions.RULES, **losses.RULES, **sums.RULES}
+RULES: dict[str, Rule] = {
+    **relations.RULES,
+    **covers.RULES,
+    **regions.RULES,
+    **losses.RULES,
+    **sums.RULES,
+}
 
 
 def check(step: Step) -> None:

@@ -35,19 +35,23 @@ def second_derivative(step: Step) -> None:
     applies(second, claim.region)
     bounds = [p.claim for p in step.premises if isinstance(p.claim, Relation)]
 
-    def find(op: str, bound: Expr) -> Relation:
-        found = [b for b in bounds if b.parts == (second.value, bound) and SIGNS[b.op] <= SIGNS[op]]
-        demand(found, "A bound on the second derivative is missing.")
-        return found[0]
+    def stated(op: str, bound: Expr) -> Relation:
+        """The premise that says so. Plain algebra needs none."""
+        for given in bounds:
+            if given.parts == (second.value, bound) and SIGNS[given.op] <= SIGNS[op]:
+                return given
+        has_signs(step, second.value - bound, SIGNS[op], claim.region)
+        return Relation(second.value, op, bound, claim.region)
 
     for op, bound in ((">=", claim.low), ("<=", claim.high)):
         if bound not in (-oo, oo):
-            applies(find(op, bound), claim.region)
+            applies(stated(op, bound), claim.region)
     if claim.strict:
-        somewhere, domain = find(">", claim.low), claim.region.get(claim.x, REAL)
+        somewhere, domain = stated(">", claim.low), claim.region.get(claim.x, REAL)
         place = somewhere.region.get(claim.x, REAL)
         applies(somewhere, {**claim.region, claim.x: place})
-        demand(covers([place], domain) or (place.points and covers([domain], place)), "Not there.")
+        inside = covers([place], domain) or (place.points and covers([domain], place))
+        demand(inside, "ℓ″ is shown to be positive only outside the region.")
 
 
 def one_sided_limits(step: Step) -> None:

@@ -1,24 +1,19 @@
 """Rules that prove or refute a relation."""
 
-from collections import deque
-
 from sympy import Add, Expr, S, Symbol
 
-from derive.balls.evaluation import PRECISIONS, ball, precision
-from derive.formula.domains import REAL, Domain
-from derive.proof.arithmetic.boxes import Box, halves, keeps_sign
-from derive.proof.arithmetic.expansions import FAR, Expansion, along, limit, towards
+from derive.formula.domains import REAL
+from derive.proof.arithmetic.expansions import limit, towards
 from derive.proof.arithmetic.field import Field
-from derive.proof.arithmetic.regions import covers, exact_sign, holds_point, only
-from derive.proof.arithmetic.signs import NEGATIVE, POSITIVE, SIGNS, ZERO, product, total
-from derive.proof.arithmetic.spans import Span, span
+from derive.proof.arithmetic.regions import exact_sign, holds_point
+from derive.proof.arithmetic.signs import NEGATIVE, SIGNS, ZERO, product, total
+from derive.proof.arithmetic.spans import span
 from derive.proof.checker.premises import (
     applies,
     calculate,
     claim_of,
     data_of,
     difference,
-    has_signs,
     leading,
     same,
 )
@@ -106,42 +101,6 @@ def _is_end_value(step: Step, premise: Relation, x: Symbol, side: int) -> bool:
     return closed
 
 
-def leading_term(step: Step) -> None:
-    """Where a bound on all else is smaller than the leading term, that term gives the sign."""
-    claim, (x, end, side, start) = claim_of(step, Relation), data_of(step, 4)
-    demand(side in (-1, 1) and start.is_Rational, "The neighbourhood is not well formed.")
-    domain, path = claim.region.get(x, REAL), towards(end, side)
-    edge, closed = path.xreplace({FAR: start}), bool(end.is_finite)
-    near = Domain(end, edge, closed, True) if side > 0 else Domain(edge, end, True, closed)
-    demand(covers([near], domain), "The region reaches past the neighbourhood.")
-    if closed and covers([domain], only(end)):
-        has_signs(step, difference(claim), SIGNS[claim.op], {**claim.region, x: only(end)})
-
-    def question(expansion: Expansion) -> None:
-        demand(expansion.sign(difference(claim)) in SIGNS[claim.op], _WRONG_SIGN)
-        demand(expansion.holds_from(start), "The leading term does not yet outweigh the rest.")
-
-    calculate(step, claim.region, lambda field: along({x: path}, field, question))
-
-
-def bisection(step: Step) -> None:
-    """Taylor's theorem, in ball arithmetic, gives the sign on each of the boxes in a cover."""
-    claim, (variables, cuts, bits) = claim_of(step, Relation), data_of(step, 3)
-    signs, expression = SIGNS[claim.op] - ZERO, difference(claim)
-    demand(signs in (NEGATIVE, POSITIVE) and bits <= PRECISIONS[-1], _WRONG_SIGN)
-    demand(expression.free_symbols <= set(variables), "A variable is left out.")
-    with precision(bits):
-        boxes: deque[Box] = deque([{x: Span.of(claim.region.get(x, REAL)) for x in variables}])
-        for cut in cuts:  # breadth first: None accepts a box, and (x, value) divides it
-            demand(boxes, "There are more cuts than boxes.")
-            box = boxes.popleft()
-            if cut is None:
-                demand(keeps_sign(expression, box, min(signs)), "A box does not have the sign.")
-            else:
-                boxes.extend(halves(box, cut[0], ball(cut[1]).mid()))
-    demand(not boxes, "A box is left over.")
-
-
 def evaluation(step: Step) -> None:
     """One exact point at which a relation fails refutes it."""
     claim = claim_of(step, Counterexample)
@@ -158,7 +117,5 @@ RULES: dict[str, Rule] = {
     "terms": terms,
     "monotone": monotone,
     "ends": ends,
-    "leading term": leading_term,
-    "bisection": bisection,
     "evaluation": evaluation,
 }

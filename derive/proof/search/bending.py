@@ -1,6 +1,7 @@
 """Proofs that ℓ″ lies between two bounds, piece by piece and across the seams."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 from sympy import Add, Expr, S, oo
@@ -10,6 +11,7 @@ from derive.formula.domains import REAL
 from derive.formula.language import maximum, z
 from derive.proof.arithmetic.regions import only
 from derive.proof.arithmetic.signs import Undecided
+from derive.proof.checker.premises import difference
 from derive.proof.claims import Curved
 from derive.proof.search.context import Search, trimmed
 from derive.proof.search.divisions import Change, by_label
@@ -50,35 +52,28 @@ def _scaled(bound: Expr, part: Part, change: Change) -> Expr:
 
 
 def _on_piece(search: Search, claim: Curved, second: Step) -> Step | None:
-    value = second.claim.value
-    if claim.high is oo:
-        return _convex_piece(search, claim, second)
-    above = search.prove(Relation(value, "<=", claim.high, claim.region))
-    below = above and search.prove(Relation(value, ">=", claim.low, claim.region))
-    if not (above and below):
-        return None
-    return search.conclude(
-        claim, "second derivative", [second, above, below], (), "Both bounds hold."
-    )
-
-
-def _convex_piece(search: Search, claim: Curved, second: Step) -> Step | None:
-    def sign(op: str, place: Expr | None = None) -> Step | None:
+    def bounded(op: str, bound: Expr, place: Expr | None = None) -> Step | None:
         region = claim.region if place is None else {**claim.region, claim.x: only(place)}
-        return search.prove(Relation(second.claim.value, op, S.Zero, region))
+        return search.prove(Relation(second.claim.value, op, bound, region))
 
-    strict = replace(claim, strict=True)
-    if positive := search.briefly(0.3, lambda: sign(">")):
-        return search.conclude(
-            strict, "second derivative", [second, positive], (), "ℓ″ is positive."
-        )
-    if not (weak := sign(">=")):
+    def conclude(strict: bool, note: str, *bounds: Step) -> Step | None:
+        shown = (step for step in bounds if not difference(step.claim).is_Rational)
+        stated = replace(claim, strict=strict)
+        return search.conclude(stated, "second derivative", [second, *shown], (), note)
+
+    if claim.high is not oo:
+        above = bounded("<=", claim.high)
+        below = above and bounded(">=", claim.low)
+        return above and below and conclude(False, "Both bounds hold.", above, below)
+    if positive := search.briefly(0.3, partial(bounded, ">", S.Zero)):
+        return conclude(True, "ℓ″ is positive.", positive)
+    if not (weak := bounded(">=", S.Zero)):
         return None
     for place in samples(claim.region.get(claim.x, REAL))[:4]:
-        if somewhere := search.briefly(0.1, lambda: sign(">", place)):  # noqa: B023
+        if somewhere := search.briefly(0.1, partial(bounded, ">", S.Zero, place)):
             note = "ℓ″ is analytic, never negative and not always zero."
-            return search.conclude(strict, "second derivative", [second, weak, somewhere], (), note)
-    return search.conclude(claim, "second derivative", [second, weak], (), "ℓ″ is never negative.")
+            return conclude(True, note, weak, somewhere)
+    return conclude(False, "ℓ″ is never negative.", weak)
 
 
 def prove_by_combination(search: Search, formula: Formula) -> Step | None:

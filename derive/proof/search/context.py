@@ -9,7 +9,15 @@ from sympy import Expr, S
 
 from derive.formula.domains import REAL, Region
 from derive.proof.arithmetic.field import Field, compute
-from derive.proof.arithmetic.signs import NONZERO, OPERATORS, SIGNS, ZERO, Signs, Unsettled
+from derive.proof.arithmetic.signs import (
+    NONZERO,
+    OPERATORS,
+    SIGNS,
+    ZERO,
+    Signs,
+    Undecided,
+    Unsettled,
+)
 from derive.proof.checker import InvalidStep, check
 from derive.proof.checker.premises import difference, facts_in
 from derive.proof.search.samples import sampled_signs
@@ -46,7 +54,7 @@ class Search:
         self.deadline = now + (deadline - now) * share
         try:
             return work()
-        except OutOfTime:
+        except (OutOfTime, Undecided):
             return None
         finally:
             self.deadline = deadline
@@ -62,6 +70,8 @@ class Search:
             try:
                 plausible = sampled_signs(difference(claim), claim.region) <= SIGNS[claim.op]
                 self._outcomes[claim] = self._tactic(self, claim) if plausible else None
+            except Undecided:
+                self._outcomes[claim] = None
             finally:
                 self._open.remove(claim)
         return self._outcomes[claim]

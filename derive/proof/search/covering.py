@@ -1,10 +1,9 @@
 """Signs along a line: leading terms at the ends and at zeros, and bisection in between."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cmp_to_key
 from itertools import pairwise
 
 from flint import arb
@@ -12,30 +11,23 @@ from sympy import Expr, Rational, S, Symbol, exp, log, sqrt
 
 from derive.balls.evaluation import enclose, precision
 from derive.formula.domains import REAL, Domain, Region
-from derive.proof.arithmetic.boxes import Box, halves, keeps_sign
-from derive.proof.arithmetic.expansions import FAR, Expansion, along, towards
-from derive.proof.arithmetic.regions import Point, ball_sign, order
+from derive.proof.arithmetic.boxes import halves, keeps_sign
+from derive.proof.arithmetic.expansions import Expansion, along, towards
+from derive.proof.arithmetic.regions import Point, ball_sign
 from derive.proof.arithmetic.signs import SIGNS, ZERO, Undecided
 from derive.proof.arithmetic.spans import BITS, Span
+from derive.proof.checker.covers import Boxes, Neighbourhood, first_box
 from derive.proof.checker.premises import difference
 from derive.proof.search.context import Search
-from derive.proof.search.samples import contains, fraction, names_in, nearby, samples
+from derive.proof.search.samples import contains, fraction, in_order, nearby, samples
 from derive.proof.search.zeros import constant_zeros
 from derive.proof.steps import Relation, Step
 from derive.proof.wording import text
 
 MOST_BOXES = 6000
 _FINEST = 70  # halvings of a variable, after which bisection is taken to have met a zero
-
-
-@dataclass(frozen=True)
-class Tail:
-    """From x = `edge` to the end, the expression has the `sign` of its leading `term`."""
-
-    sign: int
-    start: Expr
-    edge: Expr
-    term: Expr
+_HAIR = Rational(1, 2**60)
+_STARTS = [S(2**doublings) for doublings in (*range(16), *range(16, 400, 4))]
 
 
 @dataclass(frozen=True)
@@ -45,39 +37,106 @@ class Stuck:
     point: Point
 
 
-def tail(
-    search: Search, expression: Expr, x: Symbol, region: Region, stretch: Domain, side: int
-) -> Tail | None:
-    """At the low (1) or high (−1) end of `stretch`, reaching less than halfway along it."""
-    end, other = (stretch.low, stretch.high)[::side]
-    path = towards(end, side)
-    if other.is_infinite:
-        least = S.One
-    else:
-        least = abs(nearby(other)) + 2 if end.is_infinite else 3 / abs(nearby(other - end))
-
-    def question(expansion: Expansion) -> Tail | None:
-        sign = expansion.sign(expression)
-        for doublings in (*range(16), *range(16, 400, 8)):
-            if (start := S(2**doublings)) >= least and expansion.holds_from(start):
-                far = -side * x if end.is_infinite else side / (x - end)
-                term = expansion.leading_term(expression, far)
-                return Tail(sign, start, path.xreplace({FAR: start}), term)
-            search.tick()
-        return None
-
-    with suppress(Undecided):
-        return search.compute(lambda field: along({x: path}, field, question), region)
+def cover(search: Search, claim: Relation, x: Symbol) -> Step | None:
+    """Prove an inequality in x, with any other variables on bounded ranges."""
+    touches = _touches(claim, x, _likely_touches(search, claim, x))
+    for _ in range(3):
+        stretches = list(_stretches(search, claim, x, touches))
+        if not isinstance(last := stretches[-1], Stuck):
+            return last and _covered(search, claim, x, stretches)
+        if not (more := _touches(claim, x, _recognised(last.point[x]))[:1]):
+            break
+        touches += more
     return None
 
 
-def bisect(
-    search: Search, expression: Expr, sign: int, region: Region, names: list[Symbol]
-) -> tuple[object, ...] | Stuck:
-    """The data of a proof by bisection. Breadth first, so that no dip is missed for a zero."""
-    bits, cuts = _bits_for(expression, names, region), []
+def _covered(search: Search, claim: Relation, x: Symbol, stretches: list[object]) -> Step | None:
+    """Bisection has just done what the checker will, so only the neighbourhoods are tried on it."""
+    nears = [stretch for stretch in stretches if isinstance(stretch, Neighbourhood)]
+    facts: list[Step] = []
+    for near in nears:
+        part = replace(claim, region={**claim.region, x: near.domain})
+        if not (step := search.conclude(part, "cover", facts, (x, (near,)), "")):
+            return None
+        facts = list(step.premises)
+    boxes = sum(stretch.cuts.count(None) for stretch in stretches if isinstance(stretch, Boxes))
+    note = f"ball arithmetic shows it on {boxes} box{'es' * (boxes > 1)}."
+    if nears:
+        ends = ", ".join(text([end]) for end in dict.fromkeys(near.end for near in nears))
+        note = text(
+            ["near ", x, f" = {ends} the leading term outweighs the rest; elsewhere {note}"]
+        )
+    return Step(claim, "cover", tuple(facts), (x, tuple(stretches)), note[0].upper() + note[1:])
+
+
+def _stretches(
+    search: Search, claim: Relation, x: Symbol, touches: list[Expr]
+) -> Iterator[Neighbourhood | Boxes | Stuck | None]:
+    """From left to right. They break off at the first that fails."""
+    expression, [sign] = difference(claim), SIGNS[claim.op] - ZERO
+    domain = claim.region.get(x, REAL)
+    for low, high in pairwise([domain.low, *in_order(touches), domain.high]):
+        closed = low != domain.low or domain.low_closed, high != domain.high or domain.high_closed
+        region = {**claim.region, x: Domain(low, high, *closed)}
+        ends = [neighbourhood(search, expression, x, region, side) for side in (1, -1)]
+        if any(found != sign for found, _ in ends):
+            yield None
+            return
+        first, last = (near for _, near in ends)
+        boxes = bisect(search, expression, sign, x, {**region, x: between(region[x], first, last)})
+        if isinstance(boxes, Stuck):
+            yield boxes
+            return
+        yield from filter(None, (first, boxes, last))
+
+
+def between(stretch: Domain, first: Neighbourhood | None, last: Neighbourhood | None) -> Domain:
+    low, high = first.edge if first else stretch.low, last.edge if last else stretch.high
+    return Domain(low, high, True, True)
+
+
+def neighbourhood(
+    search: Search, expression: Expr, x: Symbol, region: Region, side: int
+) -> tuple[int | None, Neighbourhood | None]:
+    """The sign at the low (1) or high (−1) end of x, and its reach if boxes cannot get there."""
+    stretch = region[x]
+    end, other = (stretch.low, stretch.high)[::side]
+    if end.is_finite:
+        here, around = ({**region, x: Domain(end - hair, end + hair)} for hair in (0, _HAIR))
+        if (sign := _sign_at_corners(expression, here)) and _sign_at_corners(expression, around):
+            return sign, None
+    least = S.One  # the neighbourhood must reach less than halfway along
+    if other.is_finite:
+        least = abs(nearby(other)) + 2 if end.is_infinite else 3 / abs(nearby(other - end))
+
+    def question(expansion: Expansion) -> tuple[int | None, Neighbourhood | None]:
+        sign = expansion.sign(expression)
+        for start in (start for start in _STARTS if start >= least):
+            search.tick()
+            if expansion.holds_from(start):
+                closed = stretch.low_closed if side > 0 else stretch.high_closed
+                return sign, Neighbourhood(end, side, start, closed)
+        return None, None
+
+    with suppress(Undecided):
+        return search.compute(lambda field: along({x: towards(end, side)}, field, question), region)
+    return None, None
+
+
+def _sign_at_corners(expression: Expr, region: Region, bits: int = 2 * BITS) -> int | None:
+    names = expression.free_symbols
+    ends = {x: (region[x].low, region[x].high) for x in names}
+    signs = {ball_sign(expression, {x: ends[x][side] for x in names}, bits) for side in (0, 1)}
+    return signs.pop() if len(signs) == 1 else None
+
+
+def bisect(search: Search, expression: Expr, sign: int, x: Symbol, region: Region) -> Boxes | Stuck:
+    """Breadth first, so that no dip is missed for the sake of a zero."""
+    # Terms cancel most at the corners, so they say how many bits are needed.
+    bits = 64 + next((b for b in (64, 448, 4032) if _sign_at_corners(expression, region, b)), 64)
+    cuts: list[tuple[Symbol, Expr] | None] = []
     with precision(bits):
-        boxes: deque[tuple[Box, int]] = deque([({x: Span.of(region[x]) for x in names}, 0)])
+        boxes = deque([(first_box(expression, x, region), 0)])
     while boxes:
         search.tick()
         box, depth = boxes.popleft()
@@ -85,21 +144,15 @@ def bisect(
             if keeps_sign(expression, box, sign):
                 cuts.append(None)
                 continue
-            centre = {x: _place_to_cut(side) for x, side in box.items()}
+            centre = {v: _place_to_cut(side) for v, side in box.items()}
+            wide = [v for v in box if not region.get(v, REAL).points] or [x]
             wrong = sign * enclose(expression, centre) <= 0
-            if wrong or depth > _FINEST * len(names) or len(cuts) > MOST_BOXES:
-                return Stuck({x: Rational(fraction(value)) for x, value in centre.items()})
-            x = names[depth % len(names)]
-            cuts.append((x, Rational(fraction(centre[x]))))
-            boxes.extend((half, depth + 1) for half in halves(box, x, centre[x]))
-    return tuple(names), tuple(cuts), bits
-
-
-def _bits_for(expression: Expr, names: list[Symbol], region: Region) -> int:
-    """Enough to tell the sign at the corners, where terms cancel most."""
-    corners = [{x: (region[x].low, region[x].high)[side] for x in names} for side in (0, 1)]
-    enough = (b for b in (64, 448, 4032) if all(ball_sign(expression, c, b) for c in corners))
-    return next(enough, 64) + 64
+            if wrong or depth > _FINEST * len(wide) or len(cuts) > MOST_BOXES:
+                return Stuck({v: Rational(fraction(value)) for v, value in centre.items()})
+            v = wide[depth % len(wide)]
+            cuts.append((v, Rational(fraction(centre[v]))))
+            boxes.extend((half, depth + 1) for half in halves(box, v, centre[v]))
+    return Boxes(region[x], tuple(cuts), bits)
 
 
 def _place_to_cut(side: Span) -> arb:
@@ -113,21 +166,8 @@ def _place_to_cut(side: Span) -> arb:
     return ((low + high) / 2).mid()
 
 
-def cover(search: Search, claim: Relation, x: Symbol) -> Step | None:
-    """Prove an inequality in x, with any other variables on bounded ranges."""
-    touches = _touches(search, claim, x, _likely_touches(search, claim, x))
-    for _ in range(3):
-        outcome = _cover(search, claim, x, touches)
-        if not isinstance(outcome, Stuck):
-            return outcome
-        if not (more := _touches(search, claim, x, _recognised(outcome.point[x]))[:1]):
-            break
-        touches += more
-    return None
-
-
 def _likely_touches(search: Search, claim: Relation, x: Symbol) -> Iterator[Expr]:
-    yield from (*search.landmarks, *samples(claim.region.get(x, REAL))[:7])
+    yield from (*samples(claim.region.get(x, REAL))[:7], *search.landmarks)
     with suppress(Undecided):
         slope = search.derivative(difference(claim), x, claim.region)
         yield from constant_zeros(search, slope, x, claim.region)
@@ -135,14 +175,15 @@ def _likely_touches(search: Search, claim: Relation, x: Symbol) -> Iterator[Expr
 
 def _recognised(place: Expr) -> Iterator[Expr]:
     """Simple closed forms that agree with `place` to many digits."""
-    forms = [(place, S), (place**2, lambda v: sqrt(v) * (1 if place > 0 else -1))]
-    forms += [(exp(place), log)] * bool(abs(place) < 20) + [(log(place), exp)] * bool(place > 0)
+    forms = [(place, S), (place**2, lambda square: sqrt(square) * (1 if place > 0 else -1))]
+    forms += [(exp(place), log)] if abs(place) < 20 else []
+    forms += [(log(place), exp)] if place > 0 else []
     for value, inverse in forms:
         if guess := nearby(value).limit_denominator(10**6):
             yield inverse(guess)
 
 
-def _touches(search: Search, claim: Relation, x: Symbol, places: Iterator[Expr]) -> list[Expr]:
+def _touches(claim: Relation, x: Symbol, places: Iterable[Expr]) -> list[Expr]:
     """Those of the places, inside the interval, at which the two sides seem to be equal."""
     expression, domain = difference(claim), claim.region.get(x, REAL)
     if 0 not in SIGNS[claim.op] or expression.free_symbols != {x}:
@@ -151,68 +192,6 @@ def _touches(search: Search, claim: Relation, x: Symbol, places: Iterator[Expr])
     return [
         place
         for place in dict.fromkeys(places)
-        if not ball_sign(expression, {x: place}, 2 * BITS) and contains(inner, place)
+        if not any(ball_sign(expression, {x: place}, bits) for bits in (BITS, 32 * BITS))
+        and contains(inner, place)
     ]
-
-
-def _cover(search: Search, claim: Relation, x: Symbol, touches: list[Expr]) -> Step | Stuck | None:
-    domain, steps = claim.region.get(x, REAL), []
-    anchors = [domain.low, *sorted(touches, key=cmp_to_key(order)), domain.high]
-    for low, high in pairwise(anchors):
-        if order(low, high) == 0:
-            continue
-        closed = low != domain.low or domain.low_closed, high != domain.high or domain.high_closed
-        outcome = _cover_stretch(search, claim, x, Domain(low, high, *closed))
-        if not isinstance(outcome, list):
-            return outcome
-        steps += outcome
-    if len(steps) == 1:
-        return steps[0]
-    return search.conclude(claim, "cases", steps, (x,), text(["These cover every ", x, "."]))
-
-
-def _cover_stretch(
-    search: Search, claim: Relation, x: Symbol, stretch: Domain
-) -> list[Step] | Stuck | None:
-    expression, [sign] = difference(claim), SIGNS[claim.op] - ZERO
-    between, ends = stretch, {}
-    for side, end in ((1, stretch.low), (-1, stretch.high)):
-        if end.is_finite and _is_plain(expression, {**claim.region, x: Domain(end, end)}, sign):
-            continue
-        found = tail(search, expression, x, claim.region, stretch, side)
-        if found is None or found.sign != sign:
-            return None
-        low, high = (
-            {"low": found.edge, "low_closed": True},
-            {"high": found.edge, "high_closed": True},
-        )
-        between = replace(between, **(low if side > 0 else high))
-        near = replace(
-            claim, region={**claim.region, x: replace(stretch, **(high if side > 0 else low))}
-        )
-        note = text(["The leading term as ", x, "->", end, " is ", found.term])
-        data = (x, end, side, found.start)
-        ends[side] = search.conclude(
-            near, "leading term", [], data, f"{note}, and here it outweighs the rest."
-        )
-        if ends[side] is None:
-            return None
-    region = {**claim.region, x: between}
-    outcome = bisect(
-        search, expression, sign, region, list(dict.fromkeys([x, *names_in(expression)]))
-    )
-    if isinstance(outcome, Stuck):
-        return outcome
-    boxes = outcome[1].count(None)
-    note = (
-        f"Ball arithmetic shows it on {boxes} boxes." if boxes > 1 else "Ball arithmetic shows it."
-    )
-    middle = Step(replace(claim, region=region), "bisection", (), outcome, note)
-    return [step for step in (ends.get(1), middle, ends.get(-1)) if step]
-
-
-def _is_plain(expression: Expr, region: Region, sign: int) -> bool:
-    """Whether bisection can be expected to reach this end."""
-    names = names_in(expression)
-    corners = ({x: (region[x].low, region[x].high)[side] for x in names} for side in (0, 1))
-    return all(ball_sign(expression, corner, 2 * BITS) == sign for corner in corners)

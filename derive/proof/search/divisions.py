@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cmp_to_key
 from itertools import count, pairwise
 
 from flint import arb
@@ -13,7 +12,7 @@ from derive.proof.arithmetic.regions import fixed, only, order
 from derive.proof.arithmetic.signs import POSITIVE, Undecided, Unsettled
 from derive.proof.arithmetic.spans import span
 from derive.proof.search.context import Search
-from derive.proof.search.samples import contains, fraction, moving, sampled_signs
+from derive.proof.search.samples import contains, fraction, in_order, moving, sampled_signs
 from derive.proof.search.zeros import zeros
 from derive.proof.wording import text
 
@@ -65,7 +64,7 @@ def by_label(expression: Expr, region: Region) -> Split | None:
 
 def cut(x: Symbol, domain: Domain, places: Iterable[Expr]) -> Split | None:
     """Open intervals, and between them each place on its own."""
-    inside = sorted((place for place in places if contains(domain, place)), key=cmp_to_key(order))
+    inside = in_order(place for place in places if contains(domain, place))
     if not inside:
         return None
     parts: list[Domain] = []
@@ -75,7 +74,7 @@ def cut(x: Symbol, domain: Domain, places: Iterable[Expr]) -> Split | None:
             parts.append(
                 Domain(low, high, first and domain.low_closed, last and domain.high_closed)
             )
-        if not last and (first or order(low, high)):
+        if not last:
             parts.append(only(high))
     return Split(x, tuple(parts))
 

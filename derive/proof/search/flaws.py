@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Literal
 
@@ -15,7 +16,7 @@ from derive.proof.arithmetic.regions import Point
 from derive.proof.claims import Nonconvex, Seam
 from derive.proof.search.context import Search
 from derive.proof.search.pieces import Part
-from derive.proof.search.samples import points, simplest
+from derive.proof.search.samples import points, samples, simplest
 from derive.proof.search.witnesses import counterexample
 from derive.proof.steps import Relation, Step
 
@@ -42,11 +43,19 @@ def second_derivative_at(formula: Formula, point: Point, bits: int = PRECISIONS[
 
 
 def simple_flaws(search: Search, formula: Formula) -> Iterator[Flaw]:
-    """Negative curvature at the simplest points."""
-    for point in points(list(formula.region), formula.region, 72):
-        search.tick()
-        if second_derivative_at(formula, point, PRECISIONS[1]) < 0:
-            yield Flaw("negative_curvature", point)
+    """Negative curvature at simple points, with the label and parameters as plain as can be."""
+    bends_down = partial(_bends_down, search, formula, PRECISIONS[1])
+    names = [v for v in formula.region if v != z]
+    scores = samples(formula.scores)
+    for rank, others in enumerate(points(names, formula.region, 6)):
+        tried = ({z: score, **others} for score in (scores[:9] if rank > 1 else scores))
+        for point in filter(bends_down, tried):
+            yield Flaw("negative_curvature", simplest(point, formula.region, bends_down))
+
+
+def _bends_down(search: Search, formula: Formula, bits: int, point: Point) -> bool:
+    search.tick()
+    return bool(second_derivative_at(formula, point, bits) < 0)
 
 
 def seam_flaws(search: Search, formula: Formula, whole: Part) -> Iterator[Flaw]:
@@ -74,11 +83,7 @@ def defect(search: Search, seam: Seam, op: str) -> Point | None:
 
 def hidden_flaws(search: Search, formula: Formula, whole: Part) -> Iterator[Flaw]:
     """Negative curvature far out, or in a narrow dip."""
-
-    def bends_down(point: Point) -> bool:
-        search.tick()
-        return bool(second_derivative_at(formula, point, PRECISIONS[-1]) < 0)
-
+    bends_down = partial(_bends_down, search, formula, PRECISIONS[-1])
     for part, second in whole.pieces():
         relation = Relation(second.claim.value, ">=", S.Zero, part.region)
         if (found := search.briefly(0.5, lambda: counterexample(search, relation))) is None:  # noqa: B023

@@ -26,7 +26,7 @@ _GRID = [Rational(sign * k, 4) * 10**e for sign in (1, -1) for e in (0, 1) for k
 
 @dataclass(frozen=True)
 class Peak:
-    """Along `path` the function tends to `value`; or, if there is a `ceiling`, to just beyond it."""
+    """Along `path` the function tends to `value`, or to between that and its `ceiling`."""
 
     value: Expr
     path: Point

@@ -8,7 +8,7 @@ from itertools import product
 from sympy import Expr, S, Symbol, count_ops
 
 from derive.formula.definition import Formula
-from derive.formula.domains import NAMED, REAL, Region
+from derive.formula.domains import NAMED, REAL, Domain, Region
 from derive.formula.language import y, z
 from derive.proof.arithmetic.expansions import FAR
 from derive.proof.arithmetic.kernels import middle
@@ -30,7 +30,7 @@ from derive.proof.search.divisions import (
 )
 from derive.proof.search.samples import contains, samples
 from derive.proof.steps import Step
-from derive.proof.wording import membership, text
+from derive.proof.wording import text
 
 _DEEPEST = 16
 
@@ -60,11 +60,10 @@ class Part:
     def all_seams(self) -> list[tuple["Part", Step]]:
         return [(part, seam) for part in self.walk() for seam in part.seams]
 
-    def place(self, whole: Region) -> str:
+    def extent(self, whole: Region) -> dict[Expr, Domain]:
         """Where in `whole` it lies, in the user's own names."""
-        narrowed = {v: d for v, d in self.region.items() if d != whole.get(v, REAL)}
-        stated = (membership(self.meanings.get(v, v), domain) for v, domain in narrowed.items())
-        return " and ".join(map(text, stated))
+        narrowed = ((v, d) for v, d in self.region.items() if d != whole.get(v, REAL))
+        return {self.meanings.get(v, v): domain for v, domain in narrowed}
 
     def located(self, places: Point, whole: Region) -> Iterator[dict[Symbol, Expr]]:
         """A point, or path, of this part as points of `whole`, with idle names filled in."""
@@ -177,7 +176,9 @@ def _seam(search: Search, part: Part, place: Expr) -> Step:
     region = _relevant(part)
     found = search.compute(lambda field: values_and_slopes(part.loss, part.x, place, field), region)
     claim = Seam(part.loss, part.x, region, place, *found)
-    return _sure(search.conclude(claim, "one-sided limits", [], (), "Take limits from each side."))
+    meaning = [",", "with ", part.x, "=", part.meanings[part.x]] if part.x != z else []
+    note = text(["Take limits from each side", *meaning, "."])
+    return _sure(search.conclude(claim, "one-sided limits", [], (), note))
 
 
 def _relevant(part: Part) -> Region:

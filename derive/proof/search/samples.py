@@ -1,6 +1,6 @@
-"""Simple points, simplest first. They suggest what to prove, and find witnesses; they never prove."""
+"""Simple points, simplest first. They suggest claims and find witnesses; they never prove."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from functools import lru_cache
 from itertools import islice, product
@@ -81,6 +81,14 @@ def nearby(constant: Expr) -> Expr:
     """A rational close to an exact constant."""
     with precision(BITS):
         return Rational(fraction(ball(constant)).limit_denominator(10**15))
+
+
+def in_order(places: Iterable[Expr]) -> list[Expr]:
+    """Exact constants from left to right, with one spelling for each."""
+    with precision(4 * BITS):
+        keys = {place: fraction(ball(place)).limit_denominator(10**60) for place in places}
+    spellings = {key: place for place, key in reversed(keys.items())}
+    return [spellings[key] for key in sorted(spellings)]
 
 
 def roundings(value: Expr) -> Iterator[Expr]:

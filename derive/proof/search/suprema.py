@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import islice
 
-from sympy import Expr, S, Symbol
+from sympy import Expr, S, Symbol, gcd_list
 
 from derive.formula.definition import Formula
 from derive.formula.language import maximum, z
@@ -73,14 +73,22 @@ def supremum(search: Search, formula: Formula, whole: Part) -> Supremum | None:
     for _ in range(4):
         if not (best := _highest(search, formula, candidates, free)):
             return None
-        lower = reduce(maximum, (candidate.lower for candidate, _ in best))
-        upper = reduce(maximum, (candidate.upper for candidate, _ in best))
+        lower = _largest([candidate.lower for candidate, _ in best])
+        upper = _largest([candidate.upper for candidate, _ in best])
         if bound := search.briefly(0.7, lambda: prove_curved(search, whole, -upper, upper)):  # noqa: B023
             return Supremum(lower, upper, (*(step for _, step in best), bound))
         if not (higher := list(_above(search, whole, upper, free))):
             return None
         candidates += higher
     return None
+
+
+def _largest(values: list[Expr]) -> Expr:
+    """max(1, a)/4, from 1/4 and a/4."""
+    common = gcd_list([value.as_content_primitive()[0] for value in values])
+    return (
+        common * reduce(maximum, (value / common for value in values)) if values[1:] else values[0]
+    )
 
 
 def _curvatures(search: Search, whole: Part) -> Iterator[tuple[Part, Expr]]:

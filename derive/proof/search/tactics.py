@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import permutations
 
-from sympy import Add, Expr, Symbol, log, sqrt
+from sympy import Add, Expr, Symbol, count_ops, log, sqrt
 
 from derive.formula.domains import REAL, Region
 from derive.proof.arithmetic.expansions import limit, towards
@@ -38,11 +39,13 @@ from derive.proof.wording import text
 
 
 def attempt(search: Search, claim: Relation) -> Step | None:
-    if step := _at_sight(search, claim):
+    if step := search.conclude(
+        claim, "ranges", [], (), "This follows from the range of each part."
+    ):
         return step
     expression, region = difference(claim), claim.region
     if split := by_label(expression, region):
-        return _divided(search, claim, split)
+        return _by_algebra(search, claim) or _divided(search, claim, split)
     try:
         normal, factors = search.compute(lambda field: _open_factors(field, expression), region)
     except Unsettled as gap:
@@ -50,36 +53,44 @@ def attempt(search: Search, claim: Relation) -> Step | None:
     except Undecided:  # too large for algebra, though perhaps not for balls
         return _by_covering(search, claim)
     if claim.op == "=":
-        return _by_no_slope(search, claim)
+        return _by_algebra(search, claim) or _by_no_slope(search, claim)
     if claim.op == "!=":
-        sign = sampled_signs(expression, region)
-        return _by_terms(search, claim, [expression], sign) if sign < NONZERO and sign else None
+        return _by_algebra(search, claim)
+    one_variable = len(moving(expression, region)) == 1
+    # Clearing denominators may only make it longer, and then it is better left as it stands.
+    as_it_stands = one_variable and count_ops(expression) <= sum(map(count_ops, factors)) + 2
+    if (
+        as_it_stands
+        and factors
+        and (step := search.briefly(0.5, lambda: _by_covering(search, claim)))
+    ):
+        return step
+    if step := _by_algebra(search, claim):
+        return step
     if len(factors) == 1 and not search.is_working_on(factors[0]):
         return None  # the one factor in doubt has just had its turn
-    if not search.is_working_on(normal) and len(factors) > 1:
+    if len(factors) > 1 and not search.is_working_on(normal):
         return _by_terms(search, claim, [normal], SIGNS[claim.op])
-    return _hard(search, claim, factors)
+    if one_variable:
+        return None if as_it_stands else _by_covering(search, claim)
+    return _in_several_variables(search, claim, factors)
 
 
-def _hard(search: Search, claim: Relation, factors: list[Expr]) -> Step | None:
-    expression, region = difference(claim), claim.region
-    if len(moving(expression, region)) == 1:
-        return _by_covering(search, claim)
+def _in_several_variables(search: Search, claim: Relation, factors: list[Expr]) -> Step | None:
     if len(factors) > 1:
-        division = divide(search, Unsettled(factors[0], region, True), names_in(expression))
-        return _divided(search, claim, division)
+        gap = Unsettled(factors[0], claim.region, True)
+        return _divided(search, claim, divide(search, gap, names_in(*claim.parts)))
     for tactic in (_by_reduction, _by_affine_ends, _by_grouping, _by_slope, _by_covering):
-        if step := search.briefly(0.6, lambda: tactic(search, claim)):  # noqa: B023
+        if step := search.briefly(0.6, partial(tactic, search, claim)):
             return step
     return None
 
 
-def _at_sight(search: Search, claim: Relation) -> Step | None:
+def _by_algebra(search: Search, claim: Relation) -> Step | None:
+    note = "Factor, and take the sign of each factor."
     if claim.op == "=":
-        return search.conclude(claim, "algebra", [], (), "The two sides have one normal form.")
-    return search.conclude(
-        claim, "ranges", [], (), "This follows from the range of each part."
-    ) or search.conclude(claim, "algebra", [], (), "Factor, and take the sign of each factor.")
+        note = "The two sides have one normal form."
+    return search.conclude(claim, "algebra", [], (), note)
 
 
 def _open_factors(field: Field, expression: Expr) -> tuple[Expr, list[Expr]]:

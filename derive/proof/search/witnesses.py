@@ -3,20 +3,23 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from sympy import Expr, S, Symbol
 
 from derive.formula.domains import REAL, Domain, Region
-from derive.proof.arithmetic.regions import Point, at, ball_sign, exact_sign, fixed, holds_point
+from derive.proof.arithmetic.regions import Point, at, ball_sign, exact_sign, holds_point
 from derive.proof.arithmetic.signs import SIGNS, ZERO, Undecided, Unsettled
 from derive.proof.arithmetic.spans import BITS
 from derive.proof.checker.premises import difference
 from derive.proof.search.context import Search
-from derive.proof.search.covering import Stuck, bisect, tail
+from derive.proof.search.covering import Stuck, between, bisect, neighbourhood
 from derive.proof.search.divisions import Change, by_label, divide
 from derive.proof.search.samples import moving, names_in, points, simplest
 from derive.proof.search.zeros import constant_zeros
 from derive.proof.steps import Relation
+
+_FAR_ENOUGH = S(2**40)  # to look, where a tail has no known sign
 
 
 def counterexample(search: Search, claim: Relation) -> dict[Symbol, Expr] | None:
@@ -76,8 +79,9 @@ def _on_piece(search: Search, claim: Relation, expression: Expr, region: Region)
     for x in variables:
         for others in points([v for v in names if v != x], region, 5):
             line = {x: region.get(x, REAL), **at(others)}
-            found = search.briefly(0.4, lambda: list(_on_line(search, claim, expression, x, line)))  # noqa: B023
-            yield from ({**others, x: place} for place in found or ())
+            places = _on_line(search, claim, expression, x, line)
+            while (place := search.briefly(0.4, partial(next, places, None))) is not None:
+                yield {**others, x: place}
 
 
 def _on_line(
@@ -93,19 +97,13 @@ def _on_line(
             yield from constant_zeros(search, search.derivative(expression, x, line), x, line)
     if claim.op == "!=":
         return
-    [sign], stretch = SIGNS[claim.op] - ZERO, line[x]
-    for side, name in ((1, "low"), (-1, "high")):
-        end = getattr(stretch, name)
-        if end.is_finite and ball_sign(expression, {**fixed(line), x: end}, BITS):
-            continue
-        found = tail(search, expression, x, line, line[x], side)
-        edge = found.edge if found else end if end.is_finite else S(-side * 2**40)
-        if found and found.sign != sign:
-            yield edge
-            return
-        stretch = replace(stretch, **{name: edge})
-    region = {**line, x: stretch}
-    outcome = bisect(search, expression, sign, region, [x, *(expression.free_symbols - {x})])
+    [sign] = SIGNS[claim.op] - ZERO
+    ends = [neighbourhood(search, expression, x, line, side) for side in (1, -1)]
+    yield from (near.edge for found, near in ends if near and found != sign)
+    stretch = between(line[x], ends[0][1], ends[1][1])
+    low = stretch.low if stretch.low.is_finite else -_FAR_ENOUGH
+    high = stretch.high if stretch.high.is_finite else _FAR_ENOUGH
+    outcome = bisect(search, expression, sign, x, {**line, x: Domain(low, high)})
     if isinstance(outcome, Stuck):
         yield outcome.point[x]
 
