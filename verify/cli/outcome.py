@@ -1,10 +1,10 @@
 """What a command hands back, and how it reaches the terminal."""
 
-import json
-import math
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any
+
+from verify.strict_json import json_text
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -32,7 +32,7 @@ class Outcome:
 
     def show(self, as_json: bool) -> None:
         if as_json:
-            print(json.dumps(strict(self.json), indent=2, allow_nan=False))
+            print(json_text(self.json))
         else:
             console().print(self.display)
 
@@ -45,17 +45,3 @@ def console(stderr: bool = False) -> "Console":
     if not screen.is_terminal:
         screen.width = _PIPE_WIDTH
     return screen
-
-
-def strict(data: Any) -> Any:
-    """`data` as strict JSON can hold it: numbers that are not finite become "inf" or "nan"."""
-    match data:
-        case dict():
-            return {str(key): strict(value) for key, value in data.items()}
-        case list() | tuple():
-            return [strict(item) for item in data]
-        case float() if not math.isfinite(data):
-            return str(float(data))
-        case _ if hasattr(data, "tolist"):
-            return strict(data.tolist())
-    return data
