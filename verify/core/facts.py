@@ -1,6 +1,6 @@
 """What has been derived about a loss, as plain numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import or_
@@ -90,6 +90,7 @@ class Facts:
     kinks: bool
     jumps: bool
     strict: bool = False
+    slow: Sequence[str] = ()  # where the slow exact path is taken, in words
 
     @classmethod
     def read(cls, facts: Mapping[str, Any]) -> "Facts":

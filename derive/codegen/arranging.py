@@ -1,0 +1,126 @@
+"""Choose an order of operations for a rewritten expression, so that nothing overflows early."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from math import nextafter
+
+from sympy import Add, Expr, Float, Mul, Rational, S, Symbol
+
+from derive.codegen.forms import bracketed, choice, constant, opened, same, total
+from derive.formula.language import log1p
+from derive.rewriting.algebra import collected, factor, normal
+from derive.rewriting.guide import Guide
+from derive.rewriting.heads import TAILS, Exp, Power
+
+Zeros = tuple[tuple[Symbol, Expr], ...]  # values of labels and parameters that may zero a factor
+
+_FAR_BELOW_FLOATS = -1500  # the exponent of an exponential that no float factor can bring back
+
+
+@dataclass(frozen=True)
+class Arranger:
+    """Turns an expression into a form that suits the guide's point.
+
+    `scaled` divides each sum by its largest term. `careful` splits each exponential in halves,
+    and each exponent that no float holds in two. A product that one of `zeros` makes 0 is guarded.
+    """
+
+    guide: Guide
+    scaled: bool = False
+    careful: bool = False
+    zeros: Zeros = ()
+
+    @lru_cache(maxsize=1024)  # noqa: B019  (an arranger holds nothing large)
+    def __call__(self, expression: Expr) -> Expr:
+        if not expression.free_symbols and (number := constant(expression)) is not None:
+            return number
+        coefficient, factors = factor(expression)
+        powers: dict[Expr, int] = {}
+        forms = []
+        for base, power in factors.items():
+            if base.is_Add and base.free_symbols:
+                scale, form = self._sum(base)
+                forms.append(bracketed(form) ** power)
+                number, taken_out = factor(scale)
+                coefficient *= number**power
+            else:
+                taken_out = {base: 1}
+            for atom, n in taken_out.items():
+                powers[atom] = powers.get(atom, 0) + n * power
+        return self._guarded(Mul(coefficient, *forms, *self._atoms(powers)), factors)
+
+    def _sum(self, base: Expr) -> tuple[Expr, Expr]:
+        """A factor to take out, and the form of the sum that is left."""
+        terms = collected(base, self.guide.x)
+        scale = S(self.guide.sign(base))
+        if self.scaled and base.has_free(self.guide.x):
+            scale *= self.guide.dominant(base)[0]
+        elif self.guide.x in terms:
+            scale *= abs(factor(terms[self.guide.x])[0])  # 10x − 3 overflows before x − 0.3 does
+        return scale, total(self(varying / scale * steady) for varying, steady in terms.items())
+
+    def _atoms(self, powers: dict[Expr, int]) -> list[Expr]:
+        forms, exponents, plain = [], [], dict(powers)
+        for atom in [atom for atom in powers if atom.func is Power and powers[atom]]:
+            base, exponent = atom.args[0], atom.args[1] * plain.pop(atom)
+            for sign in (1, -1):  # x^1.5/x is x^0.5, which is right at 0 too
+                whole = plain.pop(sign * base, 0)
+                exponent += whole
+                forms.append(S(sign) ** whole)
+            if base.is_Add and S.One in base.args and not (exponent.is_Rational or self.careful):
+                exponents.append(exponent * log1p(normal(base - 1)))
+            else:
+                forms.append(self._power(opened(self(base)), exponent))
+        decays = {atom: plain.pop(atom) for atom in powers if atom.func is Exp and powers[atom]}
+        forms += self._exponentials(decays, exponents)
+        numbers = Mul(*(atom ** plain.pop(atom) for atom in [*plain] if atom.is_number))
+        return [
+            *forms,
+            constant(numbers) or numbers,
+            *(self._atom(a) ** n for a, n in plain.items()),
+        ]
+
+    def _exponentials(self, decays: dict[Expr, int], exponents: list[Expr]) -> list[Expr]:
+        """Small powers of exponentials below 1 are safe apart, and can be shared."""
+        if not (self.careful or exponents) and all(0 < power <= 4 for power in decays.values()):
+            return [self._atom(atom) ** power for atom, power in decays.items()]
+        exponent = Add(*exponents, *(atom.args[0] * power for atom, power in decays.items()))
+        if exponent == 0:
+            return []
+        pieces = 2 if self.careful else 1
+        return [self._atom(Exp(exponent / pieces)) ** pieces]
+
+    def _power(self, base: Expr, exponent: Expr) -> Expr:
+        if exponent.is_Integer:
+            return bracketed(base) ** exponent
+        if exponent == -S.Half:
+            return 1 / Power(base, S.Half)
+        if self.careful and exponent.is_Rational and Rational(float(exponent)) != exponent:
+            most = Rational(nextafter(float(exponent), 0))
+            return Power(base, Float(most, 30)) * Power(base, Float(exponent - most, 30))
+        return Power(base, opened(self(exponent)))
+
+    def _atom(self, atom: Expr) -> Expr:
+        if not atom.args:
+            return atom
+        plain = Arranger(self.guide, self.scaled)
+        return atom.func(*(opened(plain(argument)) for argument in atom.args))
+
+    def _guarded(self, form: Expr, factors: dict[Expr, int]) -> Expr:
+        """A factor such as the label may be 0 where another is infinite, and the product is 0."""
+        for base, power in factors.items():
+            steady = not base.has_free(self.guide.x) and form.has_free(self.guide.x)
+            if steady and power > 0 and any(base.subs(*zero) == 0 for zero in self.zeros):
+                return choice(same(opened(self(base)), 0), 0, form)
+        return form
+
+
+def without_underflow(expression: Expr, guide: Guide) -> Expr:
+    """The leading term of the series in those exponentials that are too small to count."""
+    vanishing = {
+        atom: S.Zero for atom in expression.atoms(Exp) if guide(atom.args[0]) < _FAR_BELOW_FLOATS
+    }
+    at_zero = {log1p(S.Zero): S.Zero} | {head(0): tail.at_zero for head, tail in TAILS.items()}
+    for _ in range(3 * bool(vanishing)):
+        expression = expression.xreplace(vanishing | at_zero)
+    return expression

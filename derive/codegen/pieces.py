@@ -1,0 +1,131 @@
+"""Cut a piecewise function at its seams, into smooth pieces under plain comparisons."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+from flint import arb
+from sympy import Add, Expr, Function, Rational, S, Symbol, preorder_traversal
+
+from derive.balls.evaluation import enclose, precision
+from derive.codegen.forms import X, as_written, below, choice, same, up_to
+from derive.formula.domains import Region
+from derive.formula.language import branch, unfold
+from derive.rewriting.algebra import TooLargeError, factor, product
+
+piece = Function("piece")  # holds a smooth expression, for which a form is still to be found
+
+
+def cut(function: Expr, region: Region, jumps: bool) -> Expr:
+    """A tree of `choice`s with `piece`s at its leaves.
+
+    With `jumps`, a value taken only on a seam gets a leaf too. Derivatives have no use for it.
+    """
+    function = unfold(function)
+    seam = _next_seam(function, region)
+    if seam is None:
+        return piece(function)
+    negative, zero, positive = (_decided(function, seam, sign, region) for sign in (-1, 0, 1))
+    left, right = _sides(seam)
+
+    def tree(part: Expr) -> Expr:
+        return cut(part, region, jumps)
+
+    if zero == negative or _meets(zero, negative, seam) and zero != positive:
+        return choice(up_to(left, right), tree(negative), tree(positive))
+    apart = tree(positive)
+    if negative != positive:
+        apart = choice(below(left, right), tree(negative), apart)
+    if zero == positive or _meets(zero, positive, seam) or (seam.has(X) and not jumps):
+        return apart
+    return choice(same(left, right), tree(zero), apart)
+
+
+def seams(tree: Expr) -> list[Expr]:
+    """The conditions of a tree."""
+    found = (part.args[0] for part in preorder_traversal(tree) if part.func is choice)
+    return list(dict.fromkeys(found))
+
+
+def _meets(at_seam: Expr, beside: Expr, seam: Expr) -> bool:
+    """Whether two pieces plainly agree on a seam at 0."""
+    return seam == X and not at_seam.has(branch) and at_seam.subs(X, 0) == beside.subs(X, 0)
+
+
+def _next_seam(function: Expr, region: Region) -> Expr | None:
+    """The outermost switch that has no other inside it, but 0 before all."""
+    switches = (part.args[0] for part in preorder_traversal(function) if isinstance(part, branch))
+    found = [_seam(switch, region)[0] for switch in switches if not switch.has(branch)]
+    return X if X in found else next(iter(found), None)
+
+
+def _decided(function: Expr, seam: Expr, sign: int, region: Region) -> Expr:
+    """The function where `seam` has this sign. That may settle other seams as well."""
+    if not function.has(branch):
+        return function
+    arguments = [_decided(argument, seam, sign, region) for argument in function.args]
+    if isinstance(function, branch) and not arguments[0].has(branch):
+        own, direction = _seam(arguments[0], region)
+        gap = own - seam
+        if gap == 0 or (gap.is_Rational and gap * sign >= 0):
+            return arguments[2 + direction * (sign or int(np.sign(float(gap))))]
+    return function.func(*arguments)
+
+
+def _seam(switch: Expr, region: Region) -> tuple[Expr, int]:
+    """The simplest expression with the same zeros, and 1 or −1 as it has the same sign or not."""
+    positive = frozenset(
+        name
+        for name, domain in region.items()
+        if domain.low > 0 or (domain.low == 0 and not domain.low_closed)
+    )
+    return _simplest(switch, positive)
+
+
+@lru_cache(maxsize=1024)
+def _simplest(switch: Expr, positive: frozenset[Symbol]) -> tuple[Expr, int]:
+    if switch.free_symbols == {X} and not switch.is_polynomial(X):
+        return _only_crossing(switch) or (switch, 1)
+    try:
+        coefficient, factors = factor(switch)
+    except TooLargeError:
+        return switch, 1
+    seam = product(S.One, {base: n for base, n in factors.items() if base not in positive})
+    slope = seam.diff(X)
+    if slope.is_Rational and slope != 0:
+        seam, coefficient = seam / slope, coefficient * slope
+    return (seam, 1 if coefficient > 0 else -1) if coefficient else (S.Zero, 1)
+
+
+def _only_crossing(switch: Expr) -> tuple[Expr, int] | None:
+    """X − root, for a switch such as sigmoid(X) − 0.999, which floats would work out badly."""
+
+    def value(x: float) -> arb:
+        return enclose(switch, {X: arb(x)})
+
+    sizes = np.concatenate([np.geomspace(1e-12, 700, 80), np.geomspace(1e3, 1e300, 20)])
+    with precision(256):
+        scan = [(x, v) for x in np.concatenate([-sizes[::-1], sizes]) if (v := value(x)) != 0]
+        steps = list(zip(scan, scan[1:], strict=False))
+        crossings = [(a, b, v) for (a, u), (b, v) in steps if u * v < 0]
+        rising = [v > u for (_, u), (_, v) in steps if u != v]
+        if len(crossings) != 1 or len(set(rising)) != 1:
+            return None
+        low, high, after = crossings[0]
+        root = _bisected(lambda x: value(x) * after, low, high)
+    return X - Rational(root), 1 if after > 0 else -1
+
+
+def _bisected(rising: Callable[[float], arb], low: float, high: float) -> float:
+    middle = 0.0 if low < 0 < high else (low + high) / 2
+    while low < middle < high and (value := rising(middle)) != 0:
+        low, high = (middle, high) if value < 0 else (low, middle)
+        middle = (low + high) / 2
+    return middle
+
+
+def _sides(seam: Expr) -> tuple[Expr, Expr]:
+    """`left` − `right` is the seam, with all that varies on the left."""
+    left = Add(*(term for term in Add.make_args(seam) if term.has(X))) if seam.has(X) else seam
+    left = left if seam.has(X) else seam.as_coeff_Add()[1]
+    return as_written(left), as_written(left - seam)

@@ -1,0 +1,110 @@
+"""Cover a set of points with the cheapest forms that hold there, split by simple thresholds."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from math import inf, nextafter
+
+import numpy as np
+from sympy import Expr, Rational, S
+
+from derive.balls.contract import Array
+from derive.codegen.forms import SIZE, X, below, choice, cost, slow, up_to
+from derive.codegen.merging import Judge, Mask, joined
+
+_MOST_REGIMES = 6
+
+
+@dataclass(frozen=True)
+class Covering:
+    """`holds` says at which points each form is accurate; `features` may be compared with numbers."""
+
+    holds: Mapping[Expr, Mask]
+    features: Mapping[Expr, Array]
+    judge: Judge
+    shared: frozenset[Expr]  # parts that are computed anyway
+
+    def cover(self, points: Mask) -> Expr:
+        options = [self._listed(points, _MOST_REGIMES)[0]]
+        negative = self.features[X] < 0
+        if (points & negative).any() and (points & ~negative).any():
+            sides = (
+                self._on_side(points & side, k) for side, k in ((negative, -1), (~negative, 1))
+            )
+            options.append(joined(below(X, 0), *sides, judge=self.judge))
+        return min(options, key=self._cost)
+
+    def _on_side(self, points: Mask, sign: int) -> Expr:
+        shared = frozenset(part.xreplace({SIZE: sign * X}) for part in self.shared)
+        return replace(self, shared=shared)._listed(points, _MOST_REGIMES)[0]
+
+    def _cost(self, form: Expr) -> int:
+        return cost(form, self.shared)
+
+    def _cheapest(self, points: Mask) -> Expr | None:
+        enough = (form for form, holds in self.holds.items() if holds[points].all())
+        return min(enough, key=self._cost, default=None)
+
+    def _listed(self, points: Mask, regimes: int) -> tuple[Expr, Mask]:
+        """A form for the points, and where it holds. Regimes are peeled off from the ends."""
+        if (form := self._cheapest(points)) is not None:
+            return form, self.holds[form]
+        peels = list(self._peels(points)) if regimes > 1 else []
+        if not peels:
+            return slow, points
+        form, feature, direction, rest = min(peels, key=self._merit)
+        other, other_holds = self._listed(rest, regimes - 1)
+        values = direction * self.features[feature]
+        needed = values[points & ~other_holds]
+        lowest = needed[needed < values[rest].min()].max(initial=values[points].min())
+        threshold = _between(lowest, values[rest].min(), values[points])
+        holds = np.where(values < threshold, self.holds[form], other_holds)
+        condition = _comparison(feature, direction, threshold)
+        cases = (form, other)[::direction]
+        return joined(condition, *cases, judge=lambda each: self.judge(each) & points), holds
+
+    def _peels(self, points: Mask) -> Iterator[tuple[Expr, Expr, int, Mask]]:
+        """Each form, taken from one end of a feature for as long as it holds, and what is left."""
+        for feature, measured in self.features.items():
+            for direction in (1, -1):
+                values = direction * measured
+                least = values[points].min()
+                for form, holds in self.holds.items():
+                    if (limit := values[points & ~holds].min()) > least:
+                        yield form, feature, direction, points & (values >= limit)
+
+    def _merit(self, peel: tuple[Expr, Expr, int, Mask]) -> tuple[int, int]:
+        """Best is the cheapest peel that one more form completes, and then the one that leaves least."""
+        form, feature, _, rest = peel
+        if (other := self._cheapest(rest)) is None:
+            return int(rest.sum()), self._cost(form) + self._cost(feature)
+        return 0, self._cost(choice(feature, form, other))
+
+
+def _comparison(feature: Expr, direction: int, threshold: float) -> Expr:
+    """The condition for the low side of the feature, when direction · feature meets the threshold."""
+    strict = direction > 0
+    if threshold == nextafter(0, 1):
+        strict, threshold = not strict, 0.0
+    number = direction * (S.Infinity if threshold == inf else Rational(repr(threshold)))
+    return (below if strict else up_to)(feature, number)
+
+
+def _between(low: float, high: float, values: Array) -> float:
+    """A round number above `low` and up to `high`, well away from both if the points allow."""
+    inner = np.unique(values[(low < values) & (values < high)])
+    if len(inner) >= 4:
+        low, high = inner[len(inner) // 5], inner[-1 - len(inner) // 5]
+    if low < 0 <= high:
+        return 0.0
+    if low == 0 and high < 1e-300:
+        return nextafter(0, 1)
+    if low >= 1e308:
+        return float(high)
+    nearest = float(np.clip(np.copysign(1, high), nextafter(low, inf), high))
+    for digits in range(17):
+        mantissa, exponent = f"{nearest:.{digits}e}".split("e")
+        steps = (float(mantissa) + k * 10.0**-digits for k in (0, 1, -1))
+        for rounded in (float(f"{step:.{digits}f}e{exponent}") for step in steps):
+            if low < rounded <= high and rounded != 0:
+                return rounded
+    return float(high)

@@ -1,0 +1,182 @@
+"""Where to test a loss: across magnitudes, at seams and roots, and wherever its code looks noisy."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from sympy import Symbol
+
+from derive.balls.contract import HUGE, MOVE, TINY, Array
+from derive.formula.domains import REAL, Domain, Region
+from derive.formula.language import y, z
+
+Points = Mapping[Symbol, Array]
+Program = Callable[[Points], Sequence[Array]]
+
+# The powers of ten between which labels, and parameters, are tested where their domain has no end.
+LABEL_DECADES, PARAMETER_DECADES = 30, 6
+
+_EDGES = (
+    0,
+    5e-324,
+    1e-300,
+    1e-160,
+    1,
+    40,
+    705,
+    710.2,
+    730,
+    750,
+    1450,
+    1.5e154,
+    1e200,
+    HUGE,
+    np.inf,
+)
+_SCAN = np.concatenate([np.geomspace(1e-8, 2e3, 400), np.geomspace(3e3, 1e308, 100), [HUGE]])
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Seeded, so that one formula always gives the same code."""
+
+    region: Region
+    notable: Mapping[Symbol, Sequence[float]]  # values at which a formula changes its case
+    shifts: bool  # whether only z − y matters, so that y = 0 is the hardest label
+    random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+
+    @property
+    def breadth(self) -> int:
+        """How many times more points this loss needs than one of a single variable."""
+        spans = (n for n, domain in self.region.items() if n != z and domain.points is None)
+        return 3 if set(spans) - ({y} if self.shifts else set()) else 1
+
+    def spread(self, count: int) -> Points:
+        return self._inside({**self._rows(count), z: self._numbers(self.region[z], count, 308)})
+
+    def edges(self) -> Points:
+        """The scores at which floats run out, with several labels each."""
+        domain = self.region[z]
+        ends = [np.nextafter(float(domain.low), np.inf), np.nextafter(float(domain.high), -np.inf)]
+        scores = np.unique([*_EDGES, *np.negative(_EDGES), *ends])
+        return self._inside(_crossed(self._typical_rows(2 * self.breadth), scores))
+
+    def landmarks(self, signals: Program) -> Points:
+        """Points at and around each score where one of the signals changes its value."""
+        rows, scan = self._typical_rows(2 * self.breadth), self._scan()
+        grid = _crossed(rows, scan)
+        if self.region[y] == REAL:
+            grid[z] = grid[z] + grid[y]
+        found = np.array(signals(grid), dtype=float).reshape(-1, len(rows[y]), len(scan))
+        which, row, step = np.nonzero(np.abs(np.diff(found)) > 0)
+        keep = self.random.permutation(len(row))[: 24 * self.breadth]
+        which, at = which[keep], row[keep] * len(scan) + step[keep]
+        points = {name: values[at] for name, values in grid.items()}
+        low, high = points[z], grid[z][at + 1]
+        before = found.reshape(len(found), -1)[which, at]
+        for _ in range(56):
+            middle = np.where((low < 0) & (high > 0), 0.0, low / 2 + high / 2)
+            same = np.array(signals({**points, z: middle}))[which, range(len(at))] == before
+            low, high = np.where(same, middle, low), np.where(same, high, middle)
+        offsets = [0, 0, *(self._signs(len(at)) * self._sizes(len(at), *span) for span in _NEAR)]
+        with np.errstate(over="ignore"):
+            scores = [low, high, *(np.clip(high * (1 + o), -HUGE, HUGE) for o in offsets[2:])]
+        return self._inside(joined([{**points, z: each} for each in scores]))
+
+    @np.errstate(all="ignore")
+    def suspects(self, program: Program) -> Points:
+        """Of many points, those where the code is not smooth to its last digits, or not a number."""
+        points, step = self.spread(10_000 * self.breadth**2), 2.0**-34
+        moved = ({**points, z: points[z] * (1 + k * step)} for k in (-1, 0, 1))
+        left, middle, right = (np.array(program(each)) for each in moved)
+        slack = np.abs(right - left) * (MOVE / step / 2) + 2 * MOVE * np.abs(middle) + TINY
+        curve = np.abs((right - left) ** 2 / middle)
+        noise = np.abs((right - middle) - (middle - left)) / (slack + 4 * curve)
+        noise = np.where(np.isnan(middle), 1.0, np.nan_to_num(noise, nan=0.0))
+        worst = np.unique(np.argsort(-noise, kind="stable")[:, : 20 * self.breadth])
+        return {name: values[worst] for name, values in points.items()}
+
+    def _scan(self) -> Array:
+        low, high = float(self.region[z].low), float(self.region[z].high)
+        with np.errstate(invalid="ignore", over="ignore"):
+            scan = np.unique([-_SCAN, _SCAN, low + _SCAN, high - _SCAN])
+        return scan[(low < scan) & (scan < high)]
+
+    def _rows(self, count: int) -> dict[Symbol, Array]:
+        """Labels and parameters: mostly drawn, and now and then notable."""
+        rows = {}
+        for name, domain in self.region.items():
+            if name != z:
+                notable = self.random.choice(self._notable(name), count)
+                drawn = self._numbers(
+                    domain, count, LABEL_DECADES if name == y else PARAMETER_DECADES
+                )
+                plain = (self.random.random(count) < 0.25) | ~_contains(domain, drawn)
+                rows[name] = np.where(plain, notable, drawn)
+        if self.shifts:
+            rows[y] = np.where(self.random.random(count) < 0.8, 0.0, rows[y])
+        return rows
+
+    def _typical_rows(self, count: int) -> dict[Symbol, Array]:
+        """Rows in which the first notable values of each name are sure to occur."""
+        rows = self._rows(count)
+        for name, values in rows.items():
+            notable = self._notable(name)[: max(2, count - 2)]
+            values[self.random.permutation(count)[: len(notable)]] = notable
+        return rows
+
+    def _notable(self, name: Symbol) -> Array:
+        domain = self.region[name]
+        middle = float(domain.low + domain.high) / 2 if domain != REAL else 0.0
+        values = [*self.notable.get(name, ()), float(domain.low), float(domain.high), 0, middle, 1]
+        values += [1e-3, 1e3, float(domain.low) + 1, float(domain.high) - 1]
+        notable = np.array(list(dict.fromkeys(values)), dtype=float)
+        return notable[_contains(domain, notable) & np.isfinite(notable)]
+
+    def _numbers(self, domain: Domain, count: int, decades: float) -> Array:
+        """Numbers of every size, and at every distance from the domain's ends and middle."""
+        spans = np.array([(-1.5, 1.5)] * 4 + [(-3, 3), (-17, 0), (0, 9), (-decades, decades)])
+        low, high = np.clip(spans, -decades, decades)[
+            self.random.integers(len(spans), size=count)
+        ].T
+        sizes, start, end = self._sizes(count, low, high), float(domain.low), float(domain.high)
+        options = [self._signs(count) * sizes] if start < 0 < end else []
+        if np.isfinite(end - start):
+            share = (end - start) * sizes / (1 + sizes)
+            near_middle = (start + end) / 2 + self._signs(count) * share / 2
+            options += [start + share, end - share, near_middle, np.clip(sizes, start, end)]
+        else:
+            options += [e for e in (start + sizes, end - sizes) if np.isfinite(e).all()]
+        return np.choose(self.random.integers(len(options), size=count), options)
+
+    def _sizes(self, count: int, low: Array | float, high: Array | float) -> Array:
+        return 10.0 ** self.random.uniform(low, high, count)
+
+    def _signs(self, count: int) -> Array:
+        return self.random.choice([-1.0, 1.0], count)
+
+    def _inside(self, points: Points) -> Points:
+        domain = self.region[z]
+        limits = np.isinf(points[z]) & np.isin(points[z], [float(domain.low), float(domain.high)])
+        keep = _contains(domain, points[z]) | limits
+        return {name: values[keep] for name, values in points.items()}
+
+
+_NEAR = ((-13, -7), (-7, -4), (-4, -2), (-2, -0.5))
+
+
+def joined(batches: Sequence[Points]) -> Points:
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def _crossed(rows: Points, scores: Array) -> dict[Symbol, Array]:
+    grid = {name: np.repeat(values, len(scores)) for name, values in rows.items()}
+    return grid | {z: np.tile(scores, len(rows[y]))}
+
+
+def _contains(domain: Domain, values: Array) -> Array:
+    if domain.points is not None:
+        return np.isin(values, [float(point) for point in domain.points])
+    low, high = float(domain.low), float(domain.high)
+    above = values >= low if domain.low_closed else values > low
+    return above & (values <= high if domain.high_closed else values < high)

@@ -1,0 +1,146 @@
+"""Find forms for one derivative of one smooth piece, until each point has one that is accurate."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from sympy import Expr, Float, S
+
+from derive.balls.contract import Array
+from derive.codegen import candidates
+from derive.codegen.forms import SIZE, X, as_written, choice, opened, slow
+from derive.codegen.merging import Mask
+from derive.codegen.printer import compiled
+from derive.codegen.regimes import Covering
+from derive.codegen.sampling import Points
+from derive.formula.language import absolute, differentiate, y
+
+_MOST_GUIDES, _MOST_RETRIES = 14, 3  # in one round
+
+
+@dataclass
+class Pool:
+    """The forms found so far. It outlives a round, so that more points only add to it."""
+
+    function: Expr
+    order: int
+    zeros: candidates.Zeros
+    forms: dict[Expr, None] = field(default_factory=dict)
+    features: dict[Expr, None] = field(default_factory=dict)
+    guides: list[candidates.Point] = field(default_factory=list)
+    chosen: Expr = slow
+
+    def __post_init__(self) -> None:
+        self.expression = differentiate(self.function, X, self.order)
+        self.forms[opened(as_written(self.expression))] = None
+        names = sorted(self.expression.free_symbols - {X, y}, key=str)
+        self.features |= dict.fromkeys([X, absolute(X), *(absolute(X) / name for name in names)])
+
+
+@dataclass
+class Search:
+    """One round: `points` are those in the piece, and a form holds between `low` and `high`."""
+
+    pool: Pool
+    points: Points
+    low: Array
+    high: Array
+
+    def __post_init__(self) -> None:
+        self.holds: dict[Expr, Mask] = {}
+        self.exhausted = np.zeros(len(self.low), dtype=bool)
+
+    def best(self, leads: Sequence[candidates.Point], shared: frozenset[Expr]) -> Expr:
+        """The cheapest covering. `leads` guided a lower derivative, whose parts may be shared."""
+        self._measure(self.pool.forms)
+        for lead in leads:
+            if lead not in self.pool.guides:
+                self.pool.guides.append(lead)
+                self._measure(candidates.rewritten(self.pool.expression, self.pool.zeros, lead))
+        self._extend()
+        for _ in range(_MOST_RETRIES):
+            if not (form := self._covered(shared)).has(slow):
+                return form
+            # Each point may have its form, and yet no threshold part them: try every kind there.
+            left = np.flatnonzero(~self.judge(form) & self._held() & ~self.exhausted)
+            if not left.size:
+                return form
+            k = _most_telling(left, self.points[X])
+            list(self._attempts(k))
+            self._give_up_near(k)
+        return self._covered(shared)
+
+    def judge(self, form: Expr) -> Mask:
+        return judged([form], self.points, self.low, self.high)[0]
+
+    def _extend(self) -> None:
+        for _ in range(_MOST_GUIDES):
+            if not (wanting := np.flatnonzero(~self._held() & ~self.exhausted)).size:
+                return
+            k = _most_telling(wanting, self.points[X])
+            if not any(self._held()[k] for _ in self._attempts(k)):
+                self._give_up_near(k)
+
+    @np.errstate(all="ignore")
+    def _give_up_near(self, k: int) -> None:
+        x = self.points[X]
+        self.exhausted |= (np.abs(x / x[k] - 1) < 0.1) | (x == x[k])
+
+    def _attempts(self, k: int) -> Iterator[None]:
+        """Add forms for the k-th point, the plainest kind first, pausing after each kind."""
+        point = {name: float(values[k]) for name, values in self.points.items()}
+        pool = self.pool
+        ends = {self.low[k], self.high[k]}
+        if np.isinf(point[X]) or ends <= {np.inf} or ends <= {-np.inf}:
+            middle = self.low[k] / 2 + self.high[k] / 2
+            self._measure([] if np.isnan(middle) else [S(Float(middle) if middle else 0)])
+        pool.guides.append(point)
+        self._measure(candidates.rewritten(pool.expression, pool.zeros, point))
+        if abs(point[X]) < 1:  # the form for the other side of 0 may serve both, and be shorter
+            self._measure(
+                candidates.rewritten(pool.expression, pool.zeros, {**point, X: -point[X]})
+            )
+        yield
+        if pool.expression.is_Add:
+            self._measure(candidates.rewritten(pool.expression, pool.zeros, point, by_term=True))
+            yield
+        for source in (
+            candidates.shifted(pool.expression, pool.zeros, point),
+            candidates.series(pool.function, pool.order, point),
+        ):
+            for feature, forms in source:
+                self._measure(forms)
+                pool.features[feature] = None
+                yield
+
+    def _measure(self, forms: Iterable[Expr]) -> None:
+        fresh = [form for form in dict.fromkeys(forms) if form not in self.holds]
+        self.pool.forms |= dict.fromkeys(fresh)
+        self.holds |= zip(fresh, judged(fresh, self.points, self.low, self.high), strict=True)
+
+    def _held(self) -> Mask:
+        return np.logical_or.reduce(list(self.holds.values()))
+
+    def _covered(self, shared: frozenset[Expr]) -> Expr:
+        # A series is measured as slow outside its radius, and so is never chosen there.
+        holds = {
+            form.args[1] if form.func is choice and form.args[2] == slow else form: holds
+            for form, holds in self.holds.items()
+        }
+        features = list(self.pool.features)
+        measured = dict(zip(features, compiled(features)(self.points), strict=True))
+        known = {feature: v for feature, v in measured.items() if not np.isnan(v).any()}
+        return Covering(holds, known, self.judge, shared).cover(np.ones(len(self.low), dtype=bool))
+
+
+def judged(forms: Sequence[Expr], points: Points, low: Array, high: Array) -> list[Mask]:
+    """For each form, at which points it lies within the bounds."""
+    results = compiled(forms)({**points, SIZE: np.abs(points[X])})
+    return [(low <= result) & (result <= high) for result in results]
+
+
+def _most_telling(wanting: Array, x: Array) -> int:
+    """A point well inside its regime shows what cancels there; one too far out hides the rest."""
+    with np.errstate(divide="ignore"):
+        decades = np.abs(np.log10(np.abs(x[wanting])))
+    return int(wanting[np.argmin(np.abs(decades - 4))])
