@@ -1,0 +1,53 @@
+"""What a booster needs from the multinomial loss, which has one score per row and class."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verify.boosting.scalar import Array
+from verify.errors import InputError
+
+
+class MulticlassLoss:
+    """`functions` has those of the generated multinomial module."""
+
+    hessian = "diagonal"
+    is_classifier = True
+    is_exponential = False
+    varies_by_row = False
+
+    def __init__(self, functions: Any):
+        self.functions = functions
+
+    def labels(self, y: Array, z: Array) -> Array:
+        if z.ndim != 2:
+            raise InputError("multinomial needs a score for each class. Set num_class.")
+        # With each class contiguous, NumPy sums over the classes several times faster.
+        return (_indices(y, z.shape[1]) == np.arange(z.shape[1])[:, None]).T.astype(float)
+
+    def value(self, z: Array, y: Array) -> Array:
+        return self.functions.value(z, y)
+
+    def derivatives(self, z: Array, y: Array) -> tuple[Array, Array]:
+        return self.functions.derivative(z, y), self.functions.second_derivative_diagonal(z, y)
+
+    def best_constant(self, y: Array, weights: Array, classes: int = 0) -> Array:
+        classes = classes or max(2, len(np.unique(y)))
+        shares = np.bincount(_indices(y, classes), weights, classes) / weights.sum()
+        return np.log(np.maximum(shares, 1e-15))
+
+    def predict(self, z: Array) -> NDArray[Any]:
+        return z.argmax(axis=1)
+
+    def probabilities(self, z: Array) -> Array:
+        return self.functions.response(z)
+
+
+def _indices(y: Array, classes: int) -> NDArray[np.intp]:
+    for label in y[~((y >= 0) & (y < classes) & (y == np.floor(y)))][:1]:
+        raise InputError(
+            f"The label {label:g} is not a class. Number the {classes} classes from 0 to "
+            f"{classes - 1}, or set num_class."
+        )
+    return y.astype(np.intp)

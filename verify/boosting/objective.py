@@ -1,0 +1,154 @@
+"""The part of an objective that is the same for every boosting library."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from verify.boosting.multiclass import MulticlassLoss
+from verify.boosting.scalar import HESSIANS, Array, ScalarLoss
+from verify.errors import InputError
+
+LEAST_HESSIAN = 1e-16
+# Both libraries inflate Poisson's ℓ″ to what it would be after a step of this length.
+POISSON_STEP = 0.7
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Objective(ABC):
+    """A loss as a custom objective. Called with (scores, data), it is the native one."""
+
+    loss: ScalarLoss | MulticlassLoss
+    hessian_scale: float | None = None  # By default, the library's own convention.
+    # What `_begin` learns from a training set.
+    gain: float = 1.0
+    own_labels: NDArray[np.float32] | None = None
+
+    def __post_init__(self) -> None:
+        if self.hessian_scale is not None and not 0 < self.hessian_scale < np.inf:
+            raise InputError(f"hessian_scale must be a positive number, not {self.hessian_scale}.")
+
+    def __repr__(self) -> str:
+        meaning = HESSIANS.get(self.hessian, "the diagonal of ℓ″, times the library's usual factor")
+        scale = self.hessian_scale or (np.exp(POISSON_STEP) if self._is_damped else None)
+        times = f", times {scale:.4g}" if scale else ""
+        return f"<{type(self).__name__}: its Hessian is {self.hessian!r}, {meaning}{times}>"
+
+    @property
+    def hessian(self) -> str:
+        """Which curvature the booster is given."""
+        return self.loss.hessian
+
+    def __call__(self, scores: ArrayLike, data: Any) -> tuple[Array, Array]:
+        if not hasattr(data, "get_label"):
+            raise InputError(
+                "This is the native objective, of (scores, data). For a scikit-learn estimator, "
+                "use objective.fit(estimator, X, y), or pass objective.derivatives."
+            )
+        return self.derivatives(data.get_label(), scores, data.get_weight())
+
+    def derivatives(
+        self, y: ArrayLike, scores: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> tuple[Array, Array]:
+        """Weighted gradients and Hessians, in the signature of the scikit-learn interfaces."""
+        z = _floats(scores)
+        gradient, hessian = self.loss.derivatives(z, self.loss.labels(_floats(y), z))
+        factor: Any = self.gain
+        if (weights := _weights(sample_weight)) is not None:
+            factor = factor * (weights if z.ndim == 1 else weights[:, None])
+        gradient = gradient * factor
+        hessian = np.maximum(hessian, LEAST_HESSIAN) * (factor * self._hessian_factor(z))
+        if not max(-gradient.min(), gradient.max(), hessian.max()) < np.finfo(np.float32).max:
+            raise InputError(
+                "The derivatives are past the range of float32, which boosters work in. "
+                "Scale the labels down, or lower the learning rate."
+            )
+        return gradient, hessian
+
+    def cost(
+        self, y: ArrayLike, scores: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """The weighted mean of the loss: the metric that matches the objective."""
+        if self.own_labels is not None and not np.array_equal(
+            np.asarray(y, np.float32), self.own_labels
+        ):
+            raise InputError(
+                "The loss has a parameter for each training row, so it cannot judge other rows. "
+                "Build a second objective with their parameters, and pass its metric."
+            )
+        z = _floats(scores)
+        values = self.loss.value(z, self.loss.labels(_floats(y), z))
+        return float(np.average(values, weights=_weights(sample_weight)))
+
+    def best_constant(
+        self, y: ArrayLike, sample_weight: ArrayLike | None = None, classes: int = 0
+    ) -> Array:
+        """The score that training starts from; for multinomial, one for each class."""
+        labels, weights = _floats(y), _weights(sample_weight)
+        weights = np.ones(len(labels)) if weights is None else weights
+        if labels.ndim != 1 or weights.shape != labels.shape:
+            raise InputError("Give one label, and at most one weight, for each row.")
+        if not (weights >= 0).all() or not 0 < weights.sum() < np.inf:
+            raise InputError("Weights must be finite, 0 or more, and not all 0.")
+        if isinstance(self.loss, MulticlassLoss):
+            return self.loss.best_constant(labels, weights, classes)
+        return np.array([self.loss.best_constant(labels, weights)])
+
+    def predict(self, model: Any, X: Any, **options: Any) -> NDArray[Any]:
+        """Class indices, or labels in their own units: counts, and not their logarithms."""
+        return self.loss.predict(self.scores(model, X, **options))
+
+    def predict_proba(self, model: Any, X: Any, **options: Any) -> Array:
+        """The probability of each class, in columns."""
+        return self.loss.probabilities(self.scores(model, X, **options))
+
+    @abstractmethod
+    def scores(self, model: Any, X: Any, **options: Any) -> Array:
+        """The raw scores of a booster or a fitted estimator. `options` go to its `predict`."""
+
+    @abstractmethod
+    def _multiclass_factor(self, classes: int) -> float: ...
+
+    @property
+    def _is_damped(self) -> bool:
+        return self.loss.is_exponential and self.hessian == "exact"
+
+    def _hessian_factor(self, z: Array) -> float:
+        if self.hessian_scale:
+            return self.hessian_scale
+        if z.ndim == 2:
+            return self._multiclass_factor(z.shape[1])
+        return np.exp(POISSON_STEP) if self._is_damped else 1.0
+
+    def _begin(
+        self, params: Mapping[str, Any], y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> tuple[Self, Array]:
+        """This objective, made ready for a training set, and the score to start from."""
+        if params.get("scale_pos_weight") not in (None, 1) or params.get("is_unbalance"):
+            raise InputError(
+                "Custom objectives never see scale_pos_weight or is_unbalance. Use sample weights."
+            )
+        start = self.best_constant(y, sample_weight, params.get("num_class") or 0)
+        labels = _floats(y)
+        ready = (
+            replace(self, own_labels=labels.astype(np.float32)) if self.loss.varies_by_row else self
+        )
+        if self.hessian != "secant":
+            return ready, start
+        # Secants shrink as the labels' units grow, until min_child_weight forbids every split.
+        # Scaled to a mean of 1, they count rows, as the Hessians of squared error do.
+        mean = self.loss.derivatives(np.full_like(labels, start[0]), labels)[1].mean()
+        return replace(ready, gain=1 / mean if mean > 0 else 1.0), start
+
+
+def _floats(values: ArrayLike) -> Array:
+    return np.asarray(values, dtype=float, order="F")
+
+
+def _weights(sample_weight: ArrayLike | None) -> Array | None:
+    """No weights are `None` in LightGBM, and an empty array in XGBoost."""
+    weights = _floats(() if sample_weight is None else sample_weight)
+    return weights if weights.size else None

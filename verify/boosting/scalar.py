@@ -1,0 +1,161 @@
+"""What a booster needs from a loss with one score per row."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verify.errors import InputError
+
+Array = NDArray[np.float64]
+Hessian = Literal["exact", "limited", "secant", "bound"]
+
+HESSIANS = {
+    "exact": "ℓ″ itself",
+    "limited": "max(ℓ″, |ℓ′|), so that no leaf steps by more than 1",
+    "secant": "the slope of a secant of ℓ′ across the label, so that steps follow the errors' size",
+    "bound": "the proven bound on |ℓ″|",
+}
+
+
+class ScalarLoss:
+    """`functions` has value, derivative and second_derivative of (z, y), and response of z."""
+
+    def __init__(self, functions: Any, facts: Mapping[str, Any], hessian: Hessian | None = None):
+        if facts["jumps"]:
+            raise InputError(
+                "This loss jumps, so its derivative does not tell a booster where it is lower. "
+                "Use a continuous loss, such as softmax or huber."
+            )
+        self.functions, self.facts = functions, facts
+        self.is_classifier = facts["threshold"] is not None
+        self.varies_by_row = facts["varies_by_row"]
+        self.is_residual = not facts["labels"]["points"] and self._is_least_at_the_label()
+        self.is_steep = facts["curvature"] == np.inf and not facts["kinks"]
+        self.is_exponential = self.is_steep and not self.is_residual  # As Poisson's is.
+        self.hessian = hessian or self._safe_hessian()
+        self._require_suitable(self.hessian)
+
+    def labels(self, y: Array, z: Array) -> Array:
+        if z.shape != y.shape:
+            raise InputError(
+                f"This loss takes one score per label, and got {z.shape} scores for {y.shape} "
+                "labels. For more than two classes, use multinomial."
+            )
+        return self._signed(y)
+
+    def value(self, z: Any, y: Any) -> Array:
+        return self.functions.value(self._inside(z), y)
+
+    def derivatives(self, z: Array, y: Array) -> tuple[Array, Array]:
+        z = self._inside(z)
+        gradient = self.functions.derivative(z, y)
+        if self.hessian == "bound":
+            return gradient, np.full_like(gradient, self.facts["curvature"])
+        if self.hessian == "secant":
+            return gradient, self._secant(z, y, gradient)
+        curvature = self.functions.second_derivative(z, y)
+        if self.hessian == "exact":
+            return gradient, np.broadcast_to(curvature, z.shape)
+        # Rows on the flat side of a kink must weigh too, or no split could set them apart.
+        slope = np.abs(gradient)
+        least = np.full_like(slope, slope.max()) if self.facts["kinks"] else slope
+        return gradient, np.maximum(curvature, least)
+
+    def best_constant(self, y: Array, weights: Array) -> Array:
+        """The score with the least cost: the best of a few, then downhill to a zero slope."""
+        from scipy.optimize import brentq
+
+        y, shares = self._signed(y), weights / weights.sum()
+
+        def slope(z: float) -> float:
+            return shares @ self._slope(z, y)
+
+        trials, step = np.arange(-16.0, 17), 1.0
+        if self.is_residual:
+            trials = np.quantile(y, np.linspace(0, 1, 33), weights=shares, method="inverted_cdf")
+            step = np.ptp(y) / 1024
+        if convex := self.facts["convexity"] == "proved":
+            trials = trials[::8]
+        start = min(trials, key=lambda z: (shares @ self.value(z, y), abs(z)))
+        downhill = -np.sign(slope(start))
+        for end in start + downhill * step * 2.0 ** np.arange(11):
+            if slope(end) * downhill > 0:
+                return self._inside(brentq(slope, start, end, xtol=step * 1e-13, maxiter=500))
+        # No slope turns. A bounded loss has given up on a class here, and would never learn it.
+        return self._inside(start if convex or self.is_residual else 0.0)
+
+    def predict(self, z: Array) -> NDArray[Any]:
+        if self.is_classifier:
+            return (z >= self.facts["threshold"]).astype(int)
+        return self._response(z) if self.facts["response"] else self._inside(z)
+
+    def probabilities(self, z: Array) -> Array:
+        if not (self.is_classifier and self.facts["response"]):
+            raise InputError("The scores of this loss do not stand for probabilities. Use predict.")
+        positive = self._response(z)
+        return np.column_stack([1 - positive, positive])
+
+    def _secant(self, z: Array, y: Array, gradient: Array) -> Array:
+        """The weight of iteratively reweighted least squares: the mean ℓ″ within reach of y."""
+        reach = _reach(np.abs(z - y))
+        if self.is_steep:  # The far side of the label may be too steep to say anything of this.
+            curvature = self.functions.second_derivative(z, y)
+        else:
+            above, below = (self._slope(y + side, y) for side in (reach, -reach))
+            curvature = (above - below) / (2 * reach)
+        return np.maximum(curvature, np.abs(gradient) / reach)
+
+    def _slope(self, z: Any, y: Array) -> Array:
+        return self.functions.derivative(self._inside(z), y)
+
+    def _response(self, z: Array) -> Array:
+        return self.functions.response(self._inside(z))
+
+    def _signed(self, y: Array) -> Array:
+        """Boosters call the negative class 0, where the loss may call it −1."""
+        return y - (y == 0) if self.is_classifier and self.facts["labels"]["low"] < 0 else y
+
+    def _inside(self, z: Any) -> Array:
+        """Trees know nothing of a loss's range of scores, and may step outside it."""
+        low, high = self.facts["scores"]["low"], self.facts["scores"]["high"]
+        return z if (low, high) == (-np.inf, np.inf) else np.clip(z, low + 1e-6, high - 1e-6)
+
+    def _is_least_at_the_label(self) -> bool:
+        """Whether z − y is an error. A few trials settle it: it guides steps, not the optimum."""
+        labels = self.facts["labels"]
+        low, high = max(labels["low"], -50), min(labels["high"], 50)
+        step = (high - low) / 12
+        return all(
+            np.all(self.value(y + shift, y) >= self.value(y, y))
+            for y in np.linspace(low, high, 7)[1:-1]
+            for shift in (-step, step)
+        )
+
+    def _safe_hessian(self) -> Hessian:
+        if self.is_residual:
+            return "secant"  # Even a positive ℓ″, such as log-cosh's, vanishes at large errors.
+        return "exact" if self.facts["strict"] and not self.facts["kinks"] else "limited"
+
+    def _require_suitable(self, hessian: str) -> None:
+        facts = self.facts
+        smooth = not facts["kinks"]
+        needs = {
+            "exact": (smooth and facts["convexity"] == "proved", "is proved convex, with no kink"),
+            "limited": (True, ""),
+            "secant": (self.is_residual, "is least where z = y"),
+            "bound": (smooth and 0 < facts["curvature"] < np.inf, "has a proven bound on |ℓ″|"),
+        }
+        if hessian not in needs:
+            raise InputError(f"hessian={hessian!r} is not one of {', '.join(needs)}.")
+        suits, condition = needs[hessian]
+        if not suits:
+            raise InputError(f"hessian={hessian!r} needs a loss that {condition}. Leave it out.")
+
+
+def _reach(errors: Array) -> Array:
+    """How far each row asks to move. A row that fits already must not pin its leaf in place."""
+    sample = errors[:: len(errors) // 10_000 + 1]
+    sample = sample[sample > 0]
+    return np.maximum(errors, np.quantile(sample, 0.25) if len(sample) else 1)
