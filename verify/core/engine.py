@@ -1,7 +1,6 @@
 """When a loss runs compiled, and when on NumPy."""
 
 from functools import cached_property
-from importlib.util import find_spec
 from types import ModuleType
 from typing import TYPE_CHECKING, Literal, get_args
 
@@ -47,9 +46,13 @@ class Engine:
 
     @cached_property
     def kernels(self) -> "Kernels | None":
-        if not (find_spec("numba") and find_spec("threadpoolctl")):
-            return None
-        from verify.core.compiled.kernels import Kernels
+        try:
+            from numba import config
 
+            from verify.core.compiled.kernels import Kernels
+        except ImportError:
+            return None
+        if config.DISABLE_JIT:
+            return None
         self.loaded = True
         return Kernels(self.module, self.facts)

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from verify.core.arrays import REAL_KINDS, Array, Matrix, Numbers, spans, widened
+from verify.core.compiled.lowering import LANES
 from verify.core.compiled.sweep import sweep_for
 from verify.core.compiled.threads import run_all
 from verify.core.parameters import Values, values_on
@@ -21,9 +22,7 @@ POINTWISE_WORK = 12
 MOST_CHUNKS = 64
 # A block of X is read twice. The second time it should be in the core's own cache.
 BLOCK_ENTRIES = 1 << 15
-FEWEST_ROWS, MOST_ROWS = 32, 256
-# When columns are contiguous, a shorter piece of one does not get the prefetcher going.
-COLUMN_ROWS = 512
+MOST_ROWS = 512
 # Past these, the work is nearly all in large matrix products, which BLAS does best.
 MOST_CLASSES, WIDEST_HESSIAN = 512, 256
 
@@ -71,8 +70,8 @@ def sweep_at_once(loop: int, w: Array, X: Array, y: Numbers, values: Values) -> 
         and (not values or all(type(value) is float for value in values.values()))
     ):
         return None
-    G, labels, count = np.zeros(W.shape), y.astype(FLOAT, copy=False)[:, None], len(y)
-    length = FEWEST_ROWS * min(MOST_ROWS // FEWEST_ROWS, count // FEWEST_ROWS + 1)
+    G, labels, count = np.zeros(W.shape), np.ascontiguousarray(y, FLOAT)[:, None], len(y)
+    length = _block_rows(count + LANES, width, classes)
     cost = sweep_for(None)(
         loop, _lines(values), X, labels, NO_WEIGHTS, float(count), length, W, 1, G, NO_GRAM
     )
@@ -93,8 +92,10 @@ def _sweep_chunk(
     """Whatever is not yet float64, or is scattered in memory, is copied a chunk at a time."""
     sample, count, columns = problem.sample, rows.stop - rows.start, problem.X.shape[1]
     X, index, length = _rows_of(problem.X, rows, classes)
-    y = widened(problem.y[rows]).reshape(count, -1)
-    weights = NO_WEIGHTS if sample.weights is None else widened(sample.weights[rows])
+    y = np.ascontiguousarray(problem.y[rows], FLOAT).reshape(count, -1)
+    weights = (
+        NO_WEIGHTS if sample.weights is None else np.ascontiguousarray(sample.weights[rows], FLOAT)
+    )
     parameters = _lines(values_on(problem.functions.parameters, rows))
     G = np.zeros((classes, 0 if job == "cost" else W.shape[1]))
     H = np.zeros((columns, columns)) if job == "hessian" else NO_GRAM
@@ -109,10 +110,14 @@ def _rows_of(X: Matrix, rows: slice, classes: int) -> tuple[Any, Any, int]:
     part = widened(X[rows])
     if part.itemsize not in part.strides:
         part = np.ascontiguousarray(part)
-    length = BLOCK_ENTRIES // (X.shape[1] + 4 * classes) // FEWEST_ROWS * FEWEST_ROWS
     if part.strides[1] != part.itemsize and classes < 8:
-        return part, None, COLUMN_ROWS
-    return part, None, min(max(length, FEWEST_ROWS), MOST_ROWS)
+        return part, None, MOST_ROWS  # The prefetcher needs long pieces of each column.
+    return part, None, _block_rows(len(part) + LANES, X.shape[1], classes)
+
+
+def _block_rows(most: int, columns: int, classes: int) -> int:
+    """A whole number of the loss's vectors."""
+    return min(most, MOST_ROWS, BLOCK_ENTRIES // (columns + 4 * classes)) // LANES * LANES or LANES
 
 
 def _lines(values: Values) -> Array:

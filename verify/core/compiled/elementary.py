@@ -20,8 +20,20 @@ TINY = float(np.finfo(np.float64).tiny)
 
 # (eʳ − 1 − r)/r². For |r| ≤ ln(2)/2 the first term left out of eʳ is under 2⁻⁵⁷.
 EXP_SERIES = [1 / factorial(n) for n in range(2, 14)]
-# (2 atanh(s) − 2s)/s³, in s². For |s| ≤ 3 − √8 the first term left out is under 2⁻⁶⁵ of the sum.
+# (2 atanh(s) − 2s)/s³, in s². For |s| ≤ 3 − √8 the first term left out is under 2⁻⁶⁵ of the sum,
+# or 2⁻⁵⁵ without the last two.
 ATANH_SERIES = [2 / n for n in range(3, 25, 2)]
+# (1 + 2x) erfcx(x) − 1 for x ≥ 0, in q = (x − 4)/(x + 4): mpmath's `chebyfit`, within 2⁻⁵⁴.
+ERFCX_SERIES = [
+    0.23299511862555256, -0.1396211168405625, 0.015379652102610162,
+    0.0680970542546862, -0.10103906603585294, 0.09373283499865172,
+    -0.06633036582050367, 0.0371675155318432, -0.01619773397992426,
+    0.005031970032548695, -0.0007577737141838885, -0.00019925700412184812,
+    0.00015062311785162067, -2.4398117942079984e-05, -1.1225140354449629e-05,
+    5.707239573693316e-06, 2.9805960553224094e-07, -8.218020654813745e-07,
+    7.111912428013234e-08, 1.068344292674979e-07, -1.635738398213717e-08,
+    -1.2544825403877473e-08, 1.5712153638342643e-09, 9.655408225523027e-10,
+]  # fmt: skip
 
 
 def fma(a: Any, b: Any, c: Any) -> Any:
@@ -70,10 +82,12 @@ def expm1(x: Any) -> Any:
 def reduce_log(x: Any) -> tuple[Any, Any]:
     """An integer k, and f between √½ − 1 and √2 − 1, such that x = 2ᵏ(1 + f)."""
     subnormal = x < TINY
-    x = np.where(subnormal, x * 2.0**54, x)
-    k = x.tape.apply("exponent", x)
-    mantissa = x.tape.apply("mantissa", x)
-    return np.where(subnormal, k - 54, k), mantissa - 1
+    k, f = reduce_normal(np.where(subnormal, x * 2.0**54, x))
+    return np.where(subnormal, k - 54, k), f
+
+
+def reduce_normal(x: Any) -> tuple[Any, Any]:
+    return x.tape.apply("exponent", x), x.tape.apply("mantissa", x) - 1
 
 
 def log_at_edges(x: Any, inside: Any) -> Any:
@@ -81,17 +95,22 @@ def log_at_edges(x: Any, inside: Any) -> Any:
     return np.where((x > 0) & (x < np.inf), inside, edge)
 
 
-def log(x: Any, correction: Any = 0.0) -> Any:
+def log_of_parts(k: Any, f: Any, correction: Any) -> Any:
     """log(1 + f) = 2 atanh(s) for s = f/(2 + f), arranged so that f enters unrounded."""
-    k, f = reduce_log(x)
     s, half_square = f / (2 + f), f * f / 2
-    small = fma(s, fma(s * s, polynomial(s * s, ATANH_SERIES), half_square), k * LN2_LOW)
-    return log_at_edges(x, fma(k, LN2_HIGH, f - (half_square - (small + correction))))
+    series = fma(s * s, polynomial(s * s, ATANH_SERIES[:-2]), half_square)
+    small = fma(s, series, fma(k, LN2_LOW, correction))
+    return fma(k, LN2_HIGH, f - (half_square - small))
+
+
+def log(x: Any) -> Any:
+    return log_at_edges(x, log_of_parts(*reduce_log(x), 0.0))
 
 
 def log1p(x: Any) -> Any:
     rounded = 1 + x
-    return log(rounded, correction=(x - (rounded - 1)) / rounded)
+    lost = (x - (rounded - 1)) / rounded
+    return log_at_edges(rounded, log_of_parts(*reduce_normal(rounded), lost))
 
 
 def ordered_sum(large: Any, small: Any) -> tuple[Any, Any]:
@@ -129,11 +148,13 @@ def power(x: Any, a: Any) -> Any:
     whole, odd = np.rint(a) == a, np.rint(a / 2) != a / 2
     signed = np.where(whole, np.where(odd, np.copysign(size, x), size), size)
     undefined = (x < 0) & (x > -np.inf) & ~whole
-    return np.where((a == 0) | (x == 1), 1.0, np.where(undefined, np.nan, signed))
+    return np.where(
+        (a == 0) | (x == 1) | ((x == -1) & np.isinf(a)), 1.0, np.where(undefined, np.nan, signed)
+    )
 
 
 def tanh(x: Any) -> Any:
-    t = expm1(-2 * abs(x))
+    t = expm1(2 * np.minimum(abs(x), 20.0))
     return np.copysign(t / (t + 2), x)
 
 
@@ -142,7 +163,30 @@ def hypot(x: Any, y: Any) -> Any:
     # A power of two keeps the squares in range, and rounds nothing.
     scale = np.where(largest > 2.0**500, 2.0**-600, np.where(largest < 2.0**-500, 2.0**600, 1.0))
     x, y = x * scale, y * scale
-    return np.sqrt(fma(x, x, y * y)) / scale
+    return np.where(np.isinf(x) | np.isinf(y), np.inf, np.sqrt(fma(x, x, y * y)) / scale)
+
+
+def erfcx_of_size(x: Any) -> Any:
+    size = np.minimum(abs(x), 1e300)
+    inverse = 1 / (size + 4)
+    q = (size - 4) * inverse
+    q = fma(inverse, fma(q, -size, fma(q + 1, -4.0, size)), q)  # Make up for those roundings.
+    return fma(polynomial(q, ERFCX_SERIES), 0.5, 0.5) / (abs(x) + 0.5)
+
+
+def gaussian(x: Any, sign: float) -> Any:
+    """exp(±x²), without the rounding of x²."""
+    x = np.minimum(abs(x), 28.0)
+    return exp(sign * (x * x), sign * fma(x, x, -(x * x)))
+
+
+def erfcx(x: Any) -> Any:
+    return np.where(x < 0, 2 * gaussian(x, 1.0) - erfcx_of_size(x), erfcx_of_size(x))
+
+
+def erfc(x: Any) -> Any:
+    tail = gaussian(x, -1.0) * erfcx_of_size(x)
+    return np.where(x < 0, 2 - tail, tail)
 
 
 PLAIN_POWERS: dict[float | None, Callable[[Any], Any]] = {
@@ -161,6 +205,10 @@ EXPANSIONS: dict[str, Callable[..., Any]] = {
     "power": power,
     "tanh": tanh,
     "hypot": hypot,
+    "erfc": erfc,
+    "erfcx": erfcx,
+    "ndtr": lambda x: erfc(x * -(0.5**0.5)) / 2,
+    "expit": lambda x: 1 / (1 + exp(-x)),
     "square": lambda x: x * x,
     "reciprocal": lambda x: 1 / x,
     "positive": lambda x: x,

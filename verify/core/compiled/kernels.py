@@ -30,7 +30,7 @@ class Kernels:
         return loop and sweep_in_chunks(loop.address, job, problem, w, v)
 
     def shortcut(self, w: Any, X: Any, y: Any, values: Values) -> Sums | None:
-        """Cost and gradient on small, plain arrays, in less time than it takes to pose a Problem."""
+        """Cost and gradient on small, plain arrays, in less time than posing a Problem takes."""
         plain = type(w) is type(X) is type(y) is np.ndarray and w.ndim == 1 + self.has_classes
         loop = plain and self._loop("gradient")
         return sweep_at_once(loop.address, w, X, y, values) if loop else None

@@ -5,9 +5,9 @@ line for each class, or just one. A compiled function reads its inputs from slot
 the first two.
 """
 
-import hashlib
 import json
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from numba import cfunc, types
 from numba.extending import intrinsic
 
 from verify.core.arrays import Array
+from verify.core.compiled.caching import compile_once
 from verify.core.compiled.elementary import EXPANSIONS
 from verify.core.compiled.tracing import REDUCTIONS, Step, Tape
 from verify.core.compiled.vectors import OPERATIONS, WORD, Value, Vectors
@@ -22,7 +23,7 @@ from verify.core.compiled.vectors import OPERATIONS, WORD, Value, Vectors
 VALUE, SLOPE, LABEL, SCORE, DIRECTION, PARAMETERS = range(6)
 
 # Several registers wide, so that the processor has independent work during each long chain.
-LANES = 32
+LANES = 64
 # (table, length of its lines, rows in use, classes)
 SIGNATURE = types.void(types.CPointer(types.float64), types.intp, types.intp, types.intp)
 
@@ -41,9 +42,7 @@ def compile_program(program: str) -> Any:
     def block(table: Any, length: int, count: int, classes: int) -> None:
         run(program, table, length, count, classes)
 
-    # Numba names the cache's files after the function.
-    block.__qualname__ = f"block_{hashlib.sha256(program.encode()).hexdigest()[:24]}"
-    return cfunc(SIGNATURE, cache=True)(block)
+    return compile_once(partial(cfunc, SIGNATURE), block, program)
 
 
 def apply(loop: Any, z: Array, y: Array, /, **parameters: Any) -> Array:

@@ -5,6 +5,7 @@ it starts threads of its own, which fight ours.
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from llvmlite import binding
@@ -19,25 +20,35 @@ LANES = 8 if "+avx512f" in binding.get_host_cpu_features().flatten() else 4
 # (rows, vectors) of a tile of the result: as many sums as the registers hold, tallest first.
 ACROSS_TILES = ((6, 2), (3, 4), (1, 4))
 ALONG_TILES = (3, 2, 1)
-# A tile of one row waits on memory, and a processor follows only so many streams of it at once.
+# A low tile waits on memory, and a processor follows only so many long rows of it at once.
+LOW = 3
 STREAMS = 16
+# Otherwise a tile takes as many of B's rows as stay in the first cache.
+DEPTH = 256
+# Cycles until a sum can be added to again.
+LATENCY = 4
 
 
 @intrinsic
-def add_product(_: Any, C: Any, A: Any, scale: Any, B: Any) -> Any:
+def add_product(_: Any, C: Any, A: Any, scale: Any, B: Any, ahead: Any) -> Any:
     """C += A diag(scale) B, where `scale` may be None. With one, only the upper triangle is right.
 
-    C's rows are contiguous. So are B's rows, or else both A's rows and B's columns.
+    C's rows are contiguous. So are B's rows, or else both A's rows and B's columns. Unless
+    `ahead` is None, the memory that many bytes past each entry of B is asked for meanwhile.
     """
 
     def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         operands = (
-            None if kind == types.none else Strided(context, builder, kind, argument)
+            Strided(context, builder, kind, argument)
+            if isinstance(kind, types.Array)
+            else None
+            if kind == types.none
+            else argument
             for kind, argument in zip(signature.args, arguments, strict=True)
         )
         Product(Vectors(builder, LANES), *operands).write()
 
-    return types.void(C, A, scale, B), write
+    return types.void(C, A, scale, B, ahead), write
 
 
 class Strided:
@@ -58,9 +69,9 @@ class Strided:
 
 
 class Product:
-    def __init__(self, v: Vectors, C: Any, A: Any, scale: Any, B: Any) -> None:
+    def __init__(self, v: Vectors, C: Any, A: Any, scale: Any, B: Any, ahead: Any) -> None:
         self.v, self.builder = v, v.builder
-        self.C, self.A, self.scale, self.B = C, A, scale, B
+        self.C, self.A, self.scale, self.B, self.ahead = C, A, scale, B, ahead
         (self.height, self.depth), self.width = A.shape, B.shape[1]
 
     def write(self) -> None:
@@ -84,27 +95,41 @@ class Product:
         """Vectors lie across B's rows, and each is multiplied by single entries of A."""
         first, span = rows[0] if self.scale else WORD(0), vectors * LANES
         whole = self._whole(first, self.width, span)
-        step = STREAMS if len(rows) == 1 else 1 << 30
+        wide = self.builder.icmp_signed(">", self.width, WORD(4 * span))
+        step = self.builder.select(wide, WORD(STREAMS if len(rows) <= LOW else DEPTH), WORD(DEPTH))
         with self.v.loop(WORD(0), self.depth, step) as start:
-            depths = start, self._least(self._plus(start, step), self.depth)
-            for begin, end, masked in ((first, whole, False), (whole, self.width, True)):
-                with self.v.loop(begin, end, span) as j:
-                    columns = [self._plus(j, each * LANES) for each in range(vectors)]
-                    masks = [self._mask(each, self.width) if masked else None for each in columns]
-                    self._across_tile(rows, list(zip(columns, masks, strict=True)), depths)
+            depths = start, self._least(self.builder.add(start, step), self.depth)
+            with self.v.loop(first, whole, span) as j:
+                self._across_tile(rows, j, [None] * vectors, depths)
+            rest = self._plus(self.builder.sub(self.width, whole), -1)
+            for full in range(vectors):
+                beyond = self._plus(rest, -full * LANES)
+                with self.builder.if_then(self.builder.icmp_unsigned("<", beyond, WORD(LANES))):
+                    mask = self._mask(self._plus(whole, full * LANES), self.width)
+                    self._across_tile(rows, whole, [*[None] * full, mask], depths)
 
-    def _across_tile(self, rows: list[Value], columns: list[Any], depths: Any) -> None:
-        v, sums = self.v, self._zeros(len(rows), len(columns))
+    def _across_tile(self, rows: list[Value], j: Value, masks: list[Value], depths: Any) -> None:
+        v, builder = self.v, self.builder
+        columns = [(self._plus(j, n * LANES), mask) for n, mask in enumerate(masks)]
+        # A small tile takes several sets of sums in turn, or each step would wait for the last.
+        turns = max(1, LATENCY // (len(rows) * len(columns)))
+        sums = self._zeros(len(rows) * turns, len(columns))
         with v.loop(*depths) as k:
-            right = [v.load(self.B.at(k, j), mask) for j, mask in columns]
+            right = [self._load(k, j, mask, len(rows)) for j, mask in columns]
             if self.scale:
-                factor = v.spread(self.builder.load(self.scale.at(k), align=1))
-                right = [self.builder.fmul(each, factor) for each in right]
-            left = [v.spread(self.builder.load(self.A.at(i, k), align=1)) for i in rows]
-            self._accumulate(sums, left, right)
-        for i, line in zip(rows, sums, strict=True):
-            for (j, mask), total in zip(columns, line, strict=True):
-                self._add_to_result(i, j, self.builder.load(total), mask)
+                factor = v.spread(builder.load(self.scale.at(k), align=1))
+                right = [builder.fmul(each, factor) for each in right]
+            left = [v.spread(builder.load(self.A.at(i, k), align=1)) for i in rows]
+            self._accumulate(sums[: len(rows)], left, right)
+            self._rotate([total for line in sums for total in line], len(rows) * len(columns))
+        for n, i in enumerate(rows):
+            for (j, mask), *parts in zip(columns, *sums[n :: len(rows)], strict=True):
+                self._add_to_result(i, j, reduce(builder.fadd, map(builder.load, parts)), mask)
+
+    def _rotate(self, variables: list[Value], by: int) -> None:
+        values = [self.builder.load(each) for each in variables]
+        for value, variable in zip(values[by:] + values[:by], variables, strict=True):
+            self.builder.store(value, variable)
 
     def _along(self, rows: list[Value]) -> None:
         """Vectors lie along A's rows and B's columns, and each sum is folded at the end."""
@@ -121,11 +146,17 @@ class Product:
                     if self.scale:
                         factor = v.load(self.scale.at(k), mask)
                         left = [self.builder.fmul(each, factor) for each in left]
-                    right = [v.load(self.B.at(k, column), mask) for column in columns]
+                    right = [self._load(k, column, mask, len(rows)) for column in columns]
                     self._accumulate(sums, left, right)
             for i, line in zip(rows, sums, strict=True):
                 totals = self._fold([self.builder.load(total) for total in line])
                 self._add_to_result(i, j, totals, self._mask(j, self.width))
+
+    def _load(self, k: Value, j: Value, mask: Value, rows: int) -> Value:
+        address = self.B.at(k, j)
+        if self.ahead and rows <= LOW:
+            self.v.prefetch(address, self.ahead)
+        return self.v.load(address, mask)
 
     def _fold(self, vectors: list[Value]) -> Value:
         """One vector that holds the sum of each."""

@@ -3,7 +3,7 @@
 This is compiled once for all losses; each brings only the address of its pointwise loop.
 """
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic
 
+from verify.core.compiled.caching import compile_once
 from verify.core.compiled.lowering import LABEL, PARAMETERS, SCORE, SLOPE, VALUE
 from verify.core.compiled.products import add_product
 
@@ -29,9 +30,14 @@ def sweep_for(index: np.dtype[Any] | None) -> Any:
     if index is not None:
         indices = given(1, "C", getattr(types, index.name))
         X = types.Tuple([given(1, "C"), indices, indices])
-    loss, rows = (types.intp, given(2)), (X, given(2), given(1), types.float64, types.intp)
+    loss, rows = (
+        (types.intp, given(2, "C")),
+        (X, given(2, "C"), given(1, "C"), types.float64, types.intp),
+    )
     signature = types.float64(*loss, *rows, given(2, "C"), types.intp, result, result)
-    return njit(signature, nogil=True, cache=True, error_model="numpy")(sweep)
+    return compile_once(
+        partial(njit, signature, nogil=True, error_model="numpy"), sweep, str(index)
+    )
 
 
 def sweep(
@@ -53,56 +59,64 @@ def sweep(
     the weighted slopes, dᵀX̊ is added to G and Xᵀdiag(d)X to H, unless they are empty.
     """
     classes, cost = len(G), 0.0
-    # Lines a little longer than a power of two do not compete for the same places in the cache.
-    table = np.zeros(((PARAMETERS + len(parameters)) * classes, length + 8))
+    table = aligned_table((PARAMETERS + len(parameters)) * classes, length)
     for start in range(0, len(y), length):
         count = min(length, len(y) - start)
-        load_scores(table[SCORE * classes :, :count], W, bias, X, start)
-        load_labels(table[LABEL * classes : (LABEL + 1) * classes, :count], y, start)
+        load_scores(table[SCORE * classes :], W, bias, X, start, count)
+        load_labels(table[LABEL * classes : SCORE * classes], y, start, count)
         for k in range(len(parameters)):
-            load(table[PARAMETERS + k, :count], parameters[k], start)
+            load(table[PARAMETERS + k], parameters[k], start, count)
         call(loss, table.ctypes.data, table.shape[1], count, classes)
 
-        shares = table[LABEL * classes, :count]
-        load_shares(shares, weights, total, start)
-        cost += weigh(table[VALUE], shares)
+        shares, slopes = table[LABEL * classes], table[SLOPE * classes : LABEL * classes]
+        load_shares(shares, weights, total, start, count)
+        cost += weigh(table[VALUE], shares, count)
         for k in range(classes if G.size else 0):
-            slope = weigh(table[SLOPE * classes + k], shares)
+            slope = weigh(slopes[k], shares, count)
             cost += 0 * slope
             if bias:
                 G[k, 0] += slope
         if G.size:
-            add_derivatives(G[:, bias:], H, table[SLOPE * classes : 2 * classes, :count], X, start)
+            add_derivatives(G[:, bias:], H, slopes, X, start, count)
     return cost
 
 
+@njit
+def aligned_table(lines: int, length: int) -> Any:
+    """Each line starts a cache line, and is one longer, lest all fall in one set of the cache."""
+    size = lines * (length + 8)
+    memory = np.zeros(size + 8)
+    skip = -(np.intp(memory.ctypes.data) // 8) % 8
+    return memory[skip : skip + size].reshape(lines, length + 8)
+
+
 @helper
-def load_scores(table: Any, W: Any, bias: int, X: Any, start: int) -> None:
-    scores = table[: len(W)]
+def load_scores(lines: Any, W: Any, bias: int, X: Any, start: int, count: int) -> None:
     for k in range(len(W)):
-        fill(scores[k], W[k, 0] if bias else 0.0)
+        fill(lines[k], W[k, 0] if bias else 0.0, count)
     if isinstance(X, tuple):
         for k in range(len(W)):
-            add_sparse_scores(scores[k], W[k, bias:], X, start)
+            add_sparse_scores(lines[k], W[k, bias:], X, start, count)
     else:
-        add_product(scores, W[:, bias:], None, X[start : start + scores.shape[1]].T)
+        add_product(lines, W[:, bias:], None, X[start : start + count].T, None)
 
 
 @helper
-def add_derivatives(G: Any, H: Any, slopes: Any, X: Any, start: int) -> None:
+def add_derivatives(G: Any, H: Any, slopes: Any, X: Any, start: int, count: int) -> None:
     if isinstance(X, tuple):
-        add_sparse_rows(G[0], slopes[0], X, start)
+        add_sparse_rows(G[0], slopes[0], X, start, count)
     else:
-        block = X[start : start + slopes.shape[1]]
-        add_product(G, slopes, None, block)
+        # This block is in cache by now, so the memory is free to fetch the next.
+        block = X[start : start + count]
+        add_product(G, slopes[:, :count], None, block, count * X.strides[0])
         if H.size:
-            add_product(H, block.T, slopes[0], block)
+            add_product(H, block.T, slopes[0], block, None)
 
 
 @helper
-def add_sparse_scores(scores: Any, w: Any, X: Any, start: int) -> None:
+def add_sparse_scores(scores: Any, w: Any, X: Any, start: int, count: int) -> None:
     entries, columns, ends = X
-    for i in range(len(scores)):
+    for i in range(count):
         score = 0.0
         # Unsigned, or Numba would test each index for counting from the end.
         for n in range(np.uintp(ends[start + i]), np.uintp(ends[start + i + 1])):
@@ -111,63 +125,63 @@ def add_sparse_scores(scores: Any, w: Any, X: Any, start: int) -> None:
 
 
 @helper
-def add_sparse_rows(gradient: Any, slopes: Any, X: Any, start: int) -> None:
+def add_sparse_rows(gradient: Any, slopes: Any, X: Any, start: int, count: int) -> None:
     entries, columns, ends = X
-    for i in range(len(slopes)):
+    for i in range(count):
         slope = slopes[i]
         for n in range(np.uintp(ends[start + i]), np.uintp(ends[start + i + 1])):
             gradient[np.uintp(columns[n])] += slope * entries[n]
 
 
 @helper
-def load_labels(lines: Any, y: Any, start: int) -> None:
-    classes, count = lines.shape
-    if y.shape[1] == classes:
+def load_labels(lines: Any, y: Any, start: int, count: int) -> None:
+    """Labels as they are, or class indices as one-hot rows."""
+    classes = len(lines)
+    if classes == 1:
+        load(lines[0], y.reshape(len(y)), start, count)
+    elif y.shape[1] == classes:
+        for i in range(count):
+            for k in range(classes):
+                lines[k, i] = y[start + i, k]
+    else:
+        indices = y.reshape(len(y))[start:]
         for k in range(classes):
-            load(lines[k], y[:, k], start)
-        return
-    for k in range(classes):
-        fill(lines[k], 0.0)
-    for i in range(count):
-        index = y[start + i, 0]
-        if 0 <= index < classes and index == int(index):
-            lines[int(index), i] = 1.0
-        else:
-            lines[0, i] = np.nan
+            for i in range(count):
+                lines[k, i] = indices[i] == k
 
 
 @helper
-def load_shares(shares: Any, weights: Any, total: float, start: int) -> None:
+def load_shares(shares: Any, weights: Any, total: float, start: int, count: int) -> None:
     if not len(weights):
-        fill(shares, 1 / total)
+        fill(shares, 1 / total, count)
         return
-    load(shares, weights, start)
-    for i in range(len(shares)):
-        shares[i] /= total
+    part = weights[start:]
+    for i in range(count):
+        shares[i] = part[i] / total
 
 
 @helper
-def load(line: Any, values: Any, start: int) -> None:
+def load(line: Any, values: Any, start: int, count: int) -> None:
     """The block's part of `values`, or the only one throughout."""
     if len(values) == 1:
-        fill(line, values[0])
+        fill(line, values[0], count)
         return
     part = values[start:]
-    for i in range(len(line)):
+    for i in range(count):
         line[i] = part[i]
 
 
 @helper
-def fill(line: Any, number: float) -> None:
-    for i in range(len(line)):
+def fill(line: Any, number: float, count: int) -> None:
+    for i in range(count):
         line[i] = number
 
 
 @helper
-def weigh(line: Any, shares: Any) -> float:
+def weigh(line: Any, shares: Any, count: int) -> float:
     """Multiply a line by the shares, and sum it."""
     total = 0.0
-    for i in range(len(shares)):
+    for i in range(count):
         line[i] *= shares[i]
         total += line[i]
     return total

@@ -56,12 +56,18 @@ class Vectors:
             name = f"llvm.masked.store.v{self.lanes}f64.p0"
             self.call(name, ir.VoidType(), value, address, SMALL(1), mask)
 
+    def prefetch(self, address: Value, offset: Value) -> None:
+        """Start to read data into the second cache. Any address is safe."""
+        target = self.builder.gep(self.builder.bitcast(address, cgutils.voidptr_t), [offset])
+        self.call("llvm.prefetch.p0", ir.VoidType(), target, SMALL(0), SMALL(2), SMALL(1))
+
     def variable(self, initial: Value) -> Value:
         return cgutils.alloca_once_value(self.builder, initial)
 
     @contextmanager
-    def loop(self, start: Value, stop: Value, step: int = 1) -> Iterator[Value]:
-        with cgutils.for_range_slice(self.builder, start, stop, WORD(step)) as (index, _):
+    def loop(self, start: Value, stop: Value, step: Value = 1) -> Iterator[Value]:
+        step = WORD(step) if isinstance(step, int) else step
+        with cgutils.for_range_slice(self.builder, start, stop, step) as (index, _):
             yield index
 
     def call(self, name: str, result: ir.Type, *operands: Value) -> Value:
@@ -160,7 +166,6 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "sinh": partial(library, "sinh"),
     "cosh": partial(library, "cosh"),
     "erf": partial(library, "erf"),
-    "erfc": partial(library, "erfc"),
     "where": where,
     "two_to": two_to,
     "exponent": exponent,
