@@ -180,7 +180,7 @@ def _confirmed(form: Expr, derived: Expr) -> Expr:
 
 def _probability() -> tuple[Expr, Expr]:
     """p, and 1 − p for a class whose exponential is the 1."""
-    quotient = point.probability(k).args[1]
+    quotient = point.probability(k).value
     p = quotient.xreplace({exp(scores[k]): exponentials[k], NORMALISER: 1 + OTHERS})
     return _confirmed(p, chances[k]), factor(1 - p.subs(exponentials[k], 1))
 

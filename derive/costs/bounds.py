@@ -1,17 +1,15 @@
 """What a loss's convexity and curvature mean for its cost."""
 
-from sympy import S
+from sympy import Expr, S
 
 from derive.costs.derivatives import derivative_of_loss, gradient, hessian
 from derive.costs.findings import Finding
 from derive.costs.model import ALONG, OUTER, Cost, at_point, gap_at_point, labels, w
 from derive.costs.quadratic_form import QuadraticForm, descent
-from derive.costs.reasoning import Setting, derivation, justified, pointwise
+from derive.costs.reasoning import Setting, derivation, justified
 from derive.formula.definition import Formula
 from derive.formula.domains import REAL
 from derive.formula.language import y, z
-from derive.proof.checker.sums.meaning import meaning
-from derive.proof.checker.sums.signs import is_smooth
 from derive.proof.convexity import Convexity
 from derive.proof.curvature import Curvature
 from derive.proof.indexed.statements import ConvexCost, LeastLipschitzConstant
@@ -27,104 +25,57 @@ def cost_findings(
 ) -> tuple[Finding, ...]:
     """Whichever of convexity, a Lipschitz constant and sure descent the cost is proved to have."""
     findings, convex = [], None
-    if convexity.verdict == "proved" and convexity.proof:
+    if convexity and convexity.proof:
         curved = convexity.proof.steps[-1]
-        plain = cost_convexity(formula, curved)
-        findings.append(Finding("C1", "The cost is convex on any data.", (plain,)))
-        convex = plain.steps[-1]
+        at_least = _bound_on_loss(formula, curved, ">=")
+        findings.append(convexity_finding("C1", formula, at_least, curved))
+        convex = findings[-1].derivations[0].steps[-1]
     if curvature.proof and curvature.bound is not None:
         curved = curvature.proof.steps[-1]
-        plain, weighted = (lipschitz(formula, curved, weighted=each) for each in (False, True))
-        findings.append(lipschitz_finding("C2", formula, plain, weighted))
+        at_least = at_least if convex else _bound_on_loss(formula, curved, ">=")
+        at_most = _bound_on_loss(formula, curved, "<=")
+        findings.append(lipschitz_finding("C2", formula, at_most, at_least, curved))
         if formula.scores == REAL and curvature.bound != 0:
-            steps = derivation("Steps of length 1/L", *descent(plain.steps[-1], convex))
+            steps = descent(findings[-1].derivations[0].steps[-1], convex)
             findings.append(Finding("C3", "A step of length 1/L never raises the cost.", (steps,)))
     return tuple(findings)
 
 
-def cost_convexity(formula: Formula, curved: Step, *, weighted: bool = False) -> Derivation:
-    """`curved` proves the loss convex."""
-    form = form_of(formula, weighted=weighted)
-    cost, steps = form.cost, rayleigh_steps(form, *_bound_on_loss(formula, curved, ">="))
-    if _is_smooth(cost):
-        return derivation(_title("Convexity", cost), *steps, form.convex(steps[-1]))
-    claim = ConvexCost(cost.value, cost.weights, cost.setting.given)
-    note = (
-        "So g is convex on any data, at seams too: each term is a convex loss of a score that is "
-        "linear in the weights."
-    )
-    convex = justified(claim, "convex composition", (curved,), note=note)
-    return derivation(_title("Convexity", cost), *steps, convex)
-
-
-def rayleigh_steps(form: QuadraticForm, *loss_at_least_zero: Step) -> list[Step]:
-    """From ℓ″ ≥ 0, which is the last of the given steps, to vᵀ∇²g v ≥ 0."""
-    share = _bound_on_share(form, loss_at_least_zero[-1])
-    return [form.expanded, *loss_at_least_zero, share, form.at_least_zero(share)]
-
-
-def lipschitz(formula: Formula, curved: Step, *, weighted: bool = False) -> Derivation:
-    """`curved` proves −c ≤ ℓ″ ≤ c."""
-    form, c = form_of(formula, weighted=weighted), S(curved.claim.high)
-    at_least_zero = pointwise(c, ">=", 0, "", dict(formula.ranges))
-    steps, bounds = [form.expanded, form.rayleigh], []
-    for op in ("<=", ">="):
-        of_loss = _bound_on_loss(formula, curved, op)
-        share = _bound_on_share(form, of_loss[-1])
-        bounds.append(form.bounded(share, at_least_zero))
-        steps += [share, bounds[-1]]
-    return derivation(
-        _title("The Lipschitz constant", form.cost), *steps, form.lipschitz(c, *bounds, curved)
-    )
-
-
-def lipschitz_above_zero(form: QuadraticForm, of_loss: Step, at_least_zero: Step) -> Derivation:
-    """For a smooth convex cost, from ℓ″ ≤ c."""
-    c, share = of_loss.claim.right, _bound_on_share(form, of_loss)
-    upper = form.bounded(share, pointwise(c, ">=", 0, ""))
-    steps = (share, form.rayleigh, upper, form.lipschitz(c, upper, at_least_zero))
-    return derivation(_title("The Lipschitz constant", form.cost), *steps)
+def convexity_finding(label: str, formula: Formula, at_least: Step, *curved: Step) -> Finding:
+    """`at_least` shows ℓ″ ≥ 0. A loss that may not be smooth needs its own proof, `curved`, too."""
+    form = form_of(formula)
+    cost, share = form.cost, _bound_on_share(form, at_least)
+    at_least_zero = form.at_least_zero(share)
+    if cost.is_smooth:
+        convex = form.convex(at_least_zero)
+    else:
+        claim = ConvexCost(cost.value, cost.weights, cost.setting.given)
+        note = "So g is convex on any data: each term is a convex loss of a score linear in w."
+        convex = justified(claim, "convex composition", curved, note=note)
+    steps = derivation("Convexity", form.expanded, at_least, share, at_least_zero, convex)
+    return Finding(label, "The cost is convex on any data.", (steps,))
 
 
 def lipschitz_finding(
-    label: str, formula: Formula, plain: Derivation, weighted: Derivation
+    label: str, formula: Formula, at_most: Step, at_least: Step, *curved: Step
 ) -> Finding:
-    least = tightness(formula, plain.steps[-1])
-    title = "The gradient is Lipschitz" + (", and no smaller constant works." if least else ".")
-    caveat = "With a ridge, L" if least else "L"
-    note = f"{caveat} is an upper bound: a smaller constant may work too."
-    first, second = gradient(formula, weighted=True), hessian(formula, weighted=True)
-    steps = (first.steps[1], first.steps[-1], second.steps[-1], *weighted.steps[-4:])
-    weighted = derivation("With sample weights and a ridge", *steps)
-    derivations = (plain, least, weighted) if least else (plain, weighted)
-    values = {"constant": plain.result.constant, "tight": bool(least)}
-    return Finding(label, title, derivations, note, values=values)
-
-
-def tightness(formula: Formula, lipschitz: Step) -> Derivation | None:
-    """A proof that no smaller constant works, if ℓ″ is at its largest when every score is 0."""
-    form, second = form_of(formula), hessian(formula)
-    cost, constant = form.cost, lipschitz.claim.constant
-    factor = constant / form.constant(S.One) * cost.scale
-    if formula.scores != REAL or not _is_smooth(cost):
-        return None
-    region = {y: formula.labels, **formula.ranges}
-    at_zero = Relation(second.pointwise.xreplace({z: S.Zero}), "=", factor / cost.scale, region)
-    if not (largest := prove(at_zero, seconds=SECONDS_FOR_TIGHTNESS)):
-        return None
-    attained = cost.setting.on({w[i]: 0}).step(
-        named("∇²g(0)", second.result.left),
-        "=",
-        factor * Entry(form.gram, i, j),
-        "At w = 0 every score is 0, where ℓ″ is largest for every label.",
-        second.of_cost,
-        largest,
-        by=gap(0) + cost.mean(gap(1, {y: labels[p]}) * OUTER),
+    """`at_most` shows ℓ″ ≤ c, and `at_least` that ℓ″ ≥ 0 or ℓ″ ≥ −c."""
+    plain, weighted = (
+        _lipschitz(form_of(formula, weighted=each), at_most, at_least, *curved)
+        for each in (False, True)
     )
-    claim = LeastLipschitzConstant(cost.value, cost.weights, cost.setting.given, constant)
-    note = "L is an eigenvalue of that Hessian, so no smaller constant works."
-    least = justified(claim, "attained Hessian", (lipschitz, attained), (factor, form.gram), note)
-    return derivation("No smaller constant works", attained, least)
+    first, second = gradient(formula, weighted=True), hessian(formula, weighted=True)
+    derivatives = (Cost.of(formula, weighted=True).defined, first.steps[-1], second.steps[-1])
+    least = _tightness(formula, plain[-1], at_most.claim.right)
+    derivations = (
+        derivation("The Lipschitz constant", at_most, *plain),
+        *([least] if least else []),
+        derivation("With sample weights and a ridge", *derivatives, *weighted[1:]),
+    )
+    title = "The gradient is Lipschitz" + (", and no smaller constant works." if least else ".")
+    note = "With a ridge, " * bool(least) + "L is an upper bound: a smaller one may work too."
+    values = {"constant": plain[-1].claim.constant, "tight": bool(least)}
+    return Finding(label, title, derivations, note, values=values)
 
 
 def form_of(formula: Formula, *, weighted: bool = False) -> QuadraticForm:
@@ -133,15 +84,52 @@ def form_of(formula: Formula, *, weighted: bool = False) -> QuadraticForm:
     return QuadraticForm(Cost.of(formula, weighted=weighted), second.of_cost, share)
 
 
-def _bound_on_loss(formula: Formula, curved: Step, op: str) -> tuple[Step, Step]:
-    """One of the bounds in `curved`, said first of ℓ″ and then of the formula for it."""
+def _lipschitz(form: QuadraticForm, at_most: Step, at_least: Step, *curved: Step) -> list[Step]:
+    c, convex = at_most.claim.right, at_least.claim.right == 0
+    width = (gap_at_point(1) - gap_at_point(0)) / (1 if convex else 2)
+    note = "It is no less than the lower bound."
+    nonnegative = form.cost.setting.step(c, ">=", 0, note, at_most, at_least, by=width)
+    above, below = _bound_on_share(form, at_most), _bound_on_share(form, at_least)
+    upper = form.bounded(above, nonnegative)
+    lower = form.at_least_zero(below) if convex else form.bounded(below, nonnegative)
+    bounds = [upper] if convex else [upper, lower]
+    return [above, form.rayleigh, *bounds, form.lipschitz(c, upper, lower, *curved)]
+
+
+def _tightness(formula: Formula, lipschitz: Step, c: Expr) -> Derivation | None:
+    """A proof that no smaller constant works, if ℓ″ reaches its bound when every score is 0."""
+    form, second = form_of(formula), hessian(formula)
+    cost, region = form.cost, {y: formula.labels, **formula.ranges}
+    if formula.scores != REAL or not cost.is_smooth:
+        return None
+    at_zero = Relation(second.pointwise.xreplace({z: S.Zero}), "=", c, region)
+    if not (largest := prove(at_zero, seconds=SECONDS_FOR_TIGHTNESS)):
+        return None
+    attained = cost.setting.on({w[i]: 0}).step(
+        named("∇²g(0)", second.result.left),
+        "=",
+        c * cost.scale * Entry(form.gram, i, j),
+        "At w = 0 every score is 0, where ℓ″ is largest for every label.",
+        second.of_cost,
+        largest,
+        by=gap(0) + cost.mean(gap(1, {y: labels[p]}) * OUTER),
+    )
+    claim = LeastLipschitzConstant(**vars(lipschitz.claim))
+    note = "L is an eigenvalue of that Hessian, so no smaller constant works."
+    data = (c * cost.scale, form.gram)
+    least = justified(claim, "attained Hessian", (lipschitz, attained), data, note)
+    return derivation("No smaller constant works", attained, least)
+
+
+def _bound_on_loss(formula: Formula, curved: Step, op: str) -> Step:
+    """One of the bounds in `curved`, said of the derived formula for ℓ″."""
     here, second = Setting(tuple(formula.region.items())), hessian(formula)
     bound = at(S(curved.claim.high if op == "<=" else curved.claim.low))
     claim = here.claim(derivative_of_loss(formula, 2), op, bound)
     known = justified(claim, "curvature of the loss", (curved,), note="As proved of the loss.")
-    note = "The same, with ℓ″ written out."
-    premises = (known, second.of_loss)
-    return known, here.step(at(second.pointwise), op, bound, note, *premises, by=gap(0) - gap(1))
+    note = "This is ℓ″, and the bound was proved of the loss."
+    by = gap(0) - gap(1)
+    return here.step(at(second.pointwise), op, bound, note, known, second.of_loss, by=by)
 
 
 def _bound_on_share(form: QuadraticForm, of_loss: Step) -> Step:
@@ -149,11 +137,3 @@ def _bound_on_share(form: QuadraticForm, of_loss: Step) -> Step:
     note = "Multiply the bound on ℓ″ at point p by a square."
     by = gap_at_point(0) * ALONG**2
     return form.cost.setting.step(form.share, op, bound * ALONG**2, note, of_loss, by=by)
-
-
-def _is_smooth(cost: Cost) -> bool:
-    return is_smooth(meaning(cost.value), cost.setting.given)
-
-
-def _title(subject: str, cost: Cost) -> str:
-    return subject + ", with sample weights and a ridge" * cost.weighted

@@ -114,7 +114,8 @@ def _overflow() -> Finding:
         seen = [float(lambdify(t, form, "numpy")(float(margin))) for form in (printed, safe)]
     note = (
         f"With t = yz, e^(−t) then passes 2^{bits}, which no float64 "
-        f"reaches, and the quotient is ∞/∞. At t = {unicode(margin)} NumPy gives {str(seen[0]).replace('nan', 'NaN')}."
+        f"reaches, and the quotient is ∞/∞, which is NaN. "
+        f"At t = {unicode(margin)} NumPy gives {seen[0]}."
     )
     beyond = {t: Domain(high=threshold, high_closed=True)}
     wrong = derivation("A counterexample", pointwise(-t, ">", bits * log(2), note, beyond))

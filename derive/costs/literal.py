@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
-from sympy import Dummy, Expr, MatrixExpr, MatrixSymbol, lambdify
+from sympy import Expr, MatrixExpr, MatrixSymbol, lambdify
 
 from derive.costs.bounds import form_of
 from derive.costs.derivatives import gradient, has_seams, hessian
@@ -24,6 +24,17 @@ from derive.formula.language import ROWS, differentiate, unfold, y, z
 from derive.proof.indexed.terms import Entry, Largest, Table, i, p, table
 
 Array = NDArray[np.float64]
+
+
+def lambdified(formula: Expr) -> Callable[[Array, Array | float], Array]:
+    """A formula as a function of scores and labels, with nothing done to make it stable."""
+    function = lambdify((z, y), unfold(formula), [_numpy_functions(), "scipy", "numpy"])
+
+    @np.errstate(all="ignore")  # a piece that is not selected may have no value
+    def evaluate(scores: Array, labels: Array | float) -> Array:
+        return function(scores, np.asarray(labels)) + np.zeros_like(scores)
+
+    return evaluate
 
 
 @dataclass(frozen=True)
@@ -77,14 +88,12 @@ class MatrixForms:
         return {"diag(s)": np.diag(self._at_points(second, w))}
 
     def _on_seams_too(self, derived: Expr, order: int) -> Expr:
-        """A derivation says nothing of seams, so with any, the derivative from the right is used."""
+        """A derivation says nothing of seams. With any, the derivative from the right is used."""
         seams = has_seams(self.formula)
         return differentiate(unfold(self.formula.expression), z, order) if seams else derived
 
     def _at_points(self, formula: Expr, w: Array) -> Array:
-        function = lambdify((z, y), unfold(formula), [_numpy_functions(), "scipy", "numpy"])
-        with np.errstate(all="ignore"):  # a piece that is not selected may have no value
-            return function(self.scores(w), self.labels) + np.zeros(len(self.inputs))
+        return lambdified(formula)(self.scores(w), self.labels)
 
     def _evaluate(self, matrix: MatrixExpr, arrays: dict[str, Array]) -> Array:
         count, width = self.inputs.shape
@@ -93,10 +102,9 @@ class MatrixForms:
         data = {"X̊": self.inputs, "β": share[:, None], "B": np.diag(share), "D": np.diag(penalised)}
         tables = list(matrix.atoms(Table))
         letters = [MatrixSymbol(f"M{n}", *each.shape) for n, each in enumerate(tables)]
-        ridge = Dummy()
-        formula = matrix.xreplace({RIDGE: ridge, **dict(zip(tables, letters, strict=True))})
-        function = lambdify([ridge, *letters], formula, "numpy")
-        return function(self.l2, *((data | arrays)[each.args[0].name] for each in tables))
+        formula = matrix.xreplace(dict(zip(tables, letters, strict=True)))
+        function = lambdify([RIDGE, *letters], formula, "numpy")
+        return function(self.l2, *((data | arrays)[each.label] for each in tables))
 
 
 def _numpy_functions() -> dict[str, Callable[..., Any]]:

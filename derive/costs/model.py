@@ -9,8 +9,11 @@ from derive.costs.reasoning import Setting
 from derive.formula.definition import Formula, define
 from derive.formula.domains import NAMED, REAL
 from derive.formula.language import at_most, where, y, z
+from derive.proof.checker.sums.meaning import meaning
+from derive.proof.checker.sums.signs import is_smooth
 from derive.proof.indexed.statements import Given
 from derive.proof.indexed.terms import N, P, array, at, gap, i, j, n, named, p, r, table, total
+from derive.proof.steps import Step
 
 x, w, v, labels, shares, penalised = map(array, ["x̊", "w", "v", "y", "β", "D"])
 RIDGE = Symbol("λ", real=True)
@@ -25,7 +28,7 @@ X = table("X̊", x[p, i], p, i)
 WEIGHTS = table("w", w[i], i)
 PENALISED = table("D", KroneckerDelta(i, j) * penalised[i], i, j)
 
-WEIGHTED_NOTE = (
+_WEIGHTED = (
     "Each β is a point's share of the total weight, and B = diag(β). The ridge penalty is λ, "
     "and D is diagonal, with 0 for the bias and 1 for every other weight."
 )
@@ -90,6 +93,15 @@ class Cost:
         return named("g", self.definition)
 
     @property
+    def defined(self) -> Step:
+        note = _WEIGHTED if self.weighted else "The cost is the mean loss over the P points."
+        return self.setting.defining(self.value, note)
+
+    @property
+    def is_smooth(self) -> bool:
+        return is_smooth(meaning(self.value), self.setting.given)
+
+    @property
     def ridge(self) -> Expr:
         return RIDGE if self.weighted else S.Zero
 
@@ -99,7 +111,7 @@ class Cost:
 
     @property
     def spread(self) -> MatrixExpr:
-        """With `scale`, it turns a column with an entry for each point into the mean of entry·x̊."""
+        """Times `scale`, it takes a column d, with an entry for each point, to the mean of d x̊."""
         return X.T * SHARES if self.weighted else X.T
 
     def sum(self, term: Expr) -> Expr:

@@ -6,7 +6,7 @@ from functools import cached_property
 from sympy import Expr, Indexed, MatrixExpr
 
 from derive.costs.model import ALONG, Cost, X, penalised, v
-from derive.costs.reasoning import ALWAYS, justified
+from derive.costs.reasoning import ALWAYS, derivation, justified
 from derive.proof.indexed.statements import ConvexCost, Descent, DescentRate, LipschitzGradient
 from derive.proof.indexed.terms import (
     Largest,
@@ -18,7 +18,7 @@ from derive.proof.indexed.terms import (
     squared_norm,
     total,
 )
-from derive.proof.steps import Step
+from derive.proof.steps import Derivation, Step
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class QuadraticForm:
         return justified(claim, "bounded Hessian", (upper, lower, *losses), note=note)
 
 
-def descent(lipschitz: Step, convex: Step | None) -> list[Step]:
+def descent(lipschitz: Step, convex: Step | None) -> Derivation:
     """What gradient steps of length 1/L are sure to do."""
     about = vars(lipschitz.claim)
     note = "The descent lemma, a textbook theorem for any Lipschitz gradient."
@@ -104,4 +104,4 @@ def descent(lipschitz: Step, convex: Step | None) -> list[Step]:
         steps.append(
             justified(DescentRate(**about), "descent rate", (lipschitz, convex), note=note)
         )
-    return steps
+    return derivation("Steps of length 1/L", *steps)

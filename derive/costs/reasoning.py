@@ -11,7 +11,7 @@ from derive.proof.checker.sums.algebra import on_data
 from derive.proof.checker.sums.meaning import meaning
 from derive.proof.checker.sums.normal_form import normal, opened
 from derive.proof.indexed.statements import Given, Statement, Substitutions
-from derive.proof.indexed.terms import Term, gap, total
+from derive.proof.indexed.terms import Named, Term, gap, total
 from derive.proof.search import prove, refute
 from derive.proof.steps import Derivation, Relation, Step
 
@@ -56,6 +56,9 @@ class Setting:
         elif by is None:
             by = S.Zero if op == "=" else left - right
         return justified(self.claim(left, op, right), "algebra of sums", premises, (by,), note)
+
+    def defining(self, name: Named, note: str) -> Step:
+        return self.step(name, "=", name.value, note)
 
     def hypothesis(self, left: Expr, op: str, right: int, note: str) -> Step:
         return justified(self.claim(left, op, right), "hypothesis", note=note)

@@ -1,11 +1,12 @@
 """The Softmax cost, from the classifier to the rate of descent (S1 to S13)."""
 
+from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 
 from sympy import Expr, S, Symbol, exp, log
 
-from derive.costs import bounds
+from derive.costs.bounds import convexity_finding, lipschitz_finding
 from derive.costs.derivatives import gradient, hessian
 from derive.costs.false_claims import false_claims
 from derive.costs.findings import Finding
@@ -24,7 +25,6 @@ from derive.formula.domains import NAMED, Domain
 from derive.formula.language import at_most, equals, sigmoid, where, y, z
 from derive.formula.notation import unicode
 from derive.proof.indexed.terms import Partial, curvature_along, i, j, named
-from derive.proof.steps import Derivation
 
 t = Symbol("t")
 NEGATIVE, NONNEGATIVE = Domain(high=S.Zero), NAMED["nonnegative"]
@@ -34,8 +34,12 @@ NEGATIVE, NONNEGATIVE = Domain(high=S.Zero), NAMED["nonnegative"]
 def claims() -> tuple[Finding, ...]:
     """S1 to S13, which are proved, and F1 to F5, which are refuted."""
     softmax = catalogued("softmax")
-    convex, largest = _convex(softmax), _largest_curvature(softmax)
-    lipschitz = _lipschitz(softmax, convex.derivations[0], largest.derivations[0])
+    note, region = "σ lies between 0 and 1.", {y: softmax.labels}
+    at_least = pointwise(hessian(softmax).pointwise, ">=", 0, note, region)
+    largest = _largest_curvature(softmax)
+    convex = convexity_finding("S10", softmax, at_least)
+    below_top = replace(largest.derivations[0].steps[-1], note="From S11.")
+    lipschitz = lipschitz_finding("S12", softmax, below_top, at_least)
     return (
         _classifier(),
         _least_squares_on_sign(catalogued("sign_least_squares")),
@@ -49,8 +53,8 @@ def claims() -> tuple[Finding, ...]:
         convex,
         largest,
         lipschitz,
-        _descent(convex.derivations[0], lipschitz.derivations[0]),
-        *false_claims(softmax, lipschitz.derivations[0].result.constant),
+        _descent(convex, lipschitz),
+        *false_claims(softmax, lipschitz.values["constant"]),
     )
 
 
@@ -161,25 +165,14 @@ def _cross_entropy(softmax: Formula, cross_entropy: Formula) -> Finding:
     losses = pointwise(softmax.expression, "=", recoded, note, {y: softmax.labels})
     note = "Take the mean over the points. Call the right side c."
     steps = [losses, here.step(cost.value, "=", other, note, losses, by=cost.mean(gap_at_point(0)))]
-    for sign, variables in (("∇", [w[i]]), ("∇²", [w[i], w[j]])):
-        sides = (
-            named(sign + name, Partial(term, *variables))
-            for name, term in (("g", cost.value), ("c", other))
-        )
-        steps.append(
-            here.differentiated(steps[-1], variables[-1], *sides, "Differentiate both sides.")
-        )
+    left, right = cost.value, other
+    for sign, weight in (("∇", w[i]), ("∇²", w[j])):
+        left = named(f"{sign}g", Partial(left, weight))
+        right = named(f"{sign}c", Partial(right, weight))
+        steps.append(here.differentiated(steps[-1], weight, left, right, "Differentiate both."))
     title = "The Softmax cost is the cross-entropy cost with labels (y + 1)/2."
     note = "Training sees only the cost, its gradient and its Hessian, so whole runs agree."
     return Finding("S7", title, (derivation("One cost with two names", *steps),), note)
-
-
-def _convex(softmax: Formula) -> Finding:
-    form, note = bounds.form_of(softmax), "σ lies between 0 and 1."
-    at_least_zero = pointwise(hessian(softmax).pointwise, ">=", 0, note, {y: softmax.labels})
-    steps = bounds.rayleigh_steps(form, at_least_zero)
-    proof = derivation("Convexity", *steps, form.convex(steps[-1]))
-    return Finding("S10", "The cost is convex on any data.", (proof,))
 
 
 def _largest_curvature(softmax: Formula) -> Finding:
@@ -196,17 +189,8 @@ def _largest_curvature(softmax: Formula) -> Finding:
     return Finding("S11", title, (steps,), values={"curvature": top})
 
 
-def _lipschitz(softmax: Formula, convex: Derivation, largest: Derivation) -> Finding:
-    derivations = []
-    for weighted in (False, True):
-        form = bounds.form_of(softmax, weighted=weighted)
-        lower = bounds.rayleigh_steps(form, convex.steps[1])[-1]
-        derivations.append(bounds.lipschitz_above_zero(form, largest.steps[-1], lower))
-    return bounds.lipschitz_finding("S12", softmax, *derivations)
-
-
-def _descent(convex: Derivation, lipschitz: Derivation) -> Finding:
-    steps = derivation("Steps of length 1/L", *descent(lipschitz.steps[-1], convex.steps[-1]))
+def _descent(convex: Finding, lipschitz: Finding) -> Finding:
+    steps = descent(lipschitz.derivations[0].steps[-1], convex.derivations[0].steps[-1])
     title = "A gradient step of length 1/L lowers the cost, at a known rate."
     note = "These are textbook consequences of S10 and S12, cited and not proved again."
     return Finding("S13", title, (steps,), note)

@@ -1,46 +1,15 @@
 """The letters of mathematics. A name is written once, in Unicode, and respelled for LaTeX."""
 
 import re
+import unicodedata
 
-GREEK = dict(
-    zip(
-        [
-            "alpha",
-            "beta",
-            "gamma",
-            "delta",
-            "epsilon",
-            "zeta",
-            "eta",
-            "theta",
-            "iota",
-            "kappa",
-            "lambda",
-            "mu",
-            "nu",
-            "xi",
-            "pi",
-            "rho",
-            "sigma",
-            "tau",
-            "upsilon",
-            "phi",
-            "chi",
-            "psi",
-            "omega",
-            "Gamma",
-            "Delta",
-            "Theta",
-            "Lambda",
-            "Sigma",
-            "Phi",
-            "Psi",
-            "Omega",
-        ],
-        "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΣΦΨΩ",
-        strict=True,
-    )
-)
+
+def _name_of(letter: str) -> str:
+    name = unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+    return name.capitalize() if letter.isupper() else name
+
+
+GREEK = {_name_of(letter): letter for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΣΦΨΩ"}
 
 _LOW, _LOWERED = "0123456789+−ijklmnprt", "₀₁₂₃₄₅₆₇₈₉₊₋ᵢⱼₖₗₘₙₚᵣₜ"
 _HIGH, _RAISED = "0123456789⊤", "⁰¹²³⁴⁵⁶⁷⁸⁹ᵀ"

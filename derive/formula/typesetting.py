@@ -51,7 +51,7 @@ def _place(factor: Expr) -> int:
     """The order of a product, as in 2y (1 − y) σ(z) (1 − σ(z)) log(z) x̊ Σ."""
     base = factor.base if factor.is_Pow else factor
     if _is_large(base):
-        return 7 if isinstance(base, Sum) else 6
+        return 6 + isinstance(base, Phrase) + 2 * isinstance(base, Sum)
     if base.is_Atom:
         return 0 if base.is_number else 1
     if base.is_Add:

@@ -49,7 +49,7 @@ class MultinomialLoss:
         return (
             Finding(
                 "M1",
-                "The probabilities are positive, add up to 1, and ignore a shift of all the scores.",
+                "The probabilities are positive, add up to 1, and ignore a shift of the scores.",
                 (point.probabilities(),),
             ),
             Finding("M2", f"{point.value().result}, if the labels add up to 1.", (point.value(),)),

@@ -8,7 +8,7 @@ from derive.costs.model import Cost, X, labels, v, x
 from derive.costs.multinomial import point
 from derive.costs.multinomial.point import chances, formulas, scores
 from derive.costs.quadratic_form import QuadraticForm, descent
-from derive.costs.reasoning import derivation, pointwise
+from derive.costs.reasoning import ALWAYS, derivation
 from derive.formula.domains import Domain
 from derive.proof.indexed.display import indexed
 from derive.proof.indexed.terms import (
@@ -78,7 +78,7 @@ def gradient() -> Derivation:
     return derivation(
         "The gradient",
         *point.first_derivative().steps,
-        here.step(score(k), "=", score(k).args[1], "Point p's score for class k."),
+        here.defining(score(k), "Point p's score for class k."),
         in_scores,
         entry,
         here.step(named("∇g", left), "=", Entry(matrix, i, k), note, entry),
@@ -111,7 +111,7 @@ def convexity() -> Derivation:
     share = here.step(form.share, ">=", 0, "It is a variance.", point.variance().steps[-1], by=by)
     at_least_zero = form.at_least_zero(share)
     note = "How point p's scores move as the weights move along v, an array of their shape."
-    movement = here.step(MOVEMENT, "=", MOVEMENT.args[1], note)
+    movement = here.defining(MOVEMENT, note)
     steps = (movement, form.expanded, share, at_least_zero, form.convex(at_least_zero))
     return derivation("Convexity", *steps)
 
@@ -127,10 +127,10 @@ def lipschitz() -> Derivation:
         point.curvature().steps[-1],
         by=gap(0, {scores[k]: score(k), v[k]: MOVEMENT}),
     )
-    upper = form.bounded(share, pointwise(c, ">=", 0, ""))
+    upper = form.bounded(share, ALWAYS.step(c, ">=", 0, "A number."))
     constant = form.lipschitz(c, upper, convexity().steps[-2])
     return derivation("The Lipschitz constant", share, form.rayleigh, upper, constant)
 
 
 def sure_descent() -> Derivation:
-    return derivation("Steps of length 1/L", *descent(lipschitz().steps[-1], convexity().steps[-1]))
+    return descent(lipschitz().steps[-1], convexity().steps[-1])

@@ -81,10 +81,10 @@ def probabilities() -> Derivation:
     pk, step = probability(k), ALWAYS.step
     return derivation(
         "The probabilities",
-        step(pk, "=", pk.args[1], "The softmax of the K scores."),
+        ALWAYS.defining(pk, "The softmax of the K scores."),
         step(pk, ">", 0, "Every exponential is positive."),
         step(total(pk, k), "=", 1, "The numerators add up to the denominator."),
-        step(shifted(pk.args[1]), "=", pk, "Adding c to every score multiplies both by e^c."),
+        step(shifted(pk.value), "=", pk, "Adding c to every score multiplies both by e^c."),
     )
 
 
@@ -95,7 +95,7 @@ def value() -> Derivation:
     spread = log(NORMALISER) * LABEL_SUM - total(labels[m] * scores[m], m)
     return derivation(
         "The loss in the scores",
-        step(LOSS, "=", LOSS.args[1], "The cross-entropy of the labels and the probabilities."),
+        ALWAYS.defining(LOSS, "The cross-entropy of the labels and the probabilities."),
         step(log(probability(k)), "=", scores[k] - log(NORMALISER), "The log of a quotient."),
         step(LOSS, "=", spread, "Put that in, and take the common factor out of the sum."),
         sums_to_one,

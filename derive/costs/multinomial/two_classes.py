@@ -77,5 +77,5 @@ def same_run(cross_entropy: Formula) -> Derivation:
 
 
 def _descended(weights: Expr, gradient: Expr, step: Expr, ridge: Expr) -> Expr:
-    penalty = named(f"D{weights.args[0]}", penalised[i] * weights)
+    penalty = named(f"D{weights.label}", penalised[i] * weights)
     return weights - step * (gradient + ridge * penalty)

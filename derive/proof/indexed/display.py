@@ -13,7 +13,7 @@ from derive.proof.indexed.terms import At, Entry, Largest, Named, Partial, Table
 def shown(term: Expr) -> Expr:
     match term:
         case Named():
-            return _letters(term.args[0].name)
+            return _letters(term.label)
         case Indexed():
             return _letters(indexed(str(term.base), *term.indices))
         case KroneckerDelta():
@@ -59,7 +59,7 @@ def _matrix(matrix: MatrixExpr) -> Expr:
 
 def _factor(matrix: MatrixExpr) -> str:
     if isinstance(matrix, Table):
-        return matrix.args[0].name
+        return matrix.label
     if isinstance(matrix, Transpose):
         return _factor(matrix.arg) + "ᵀ"
     return f"({unicode(_matrix(matrix))})"

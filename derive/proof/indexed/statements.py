@@ -18,8 +18,8 @@ Substitutions = tuple[tuple[Expr, Expr], ...]
 class Statement(Worded):
     """`left op right` for every value of the free indices, wherever both sides exist.
 
-    A derivative exists only away from a formula's seams. `given` says what terms range over.
-    `data` fixes sizes and entries once derivatives are taken, which makes this an example.
+    It says nothing of the seams where a piecewise formula changes pieces. `given` says what terms
+    range over. `data` fixes sizes and entries once derivatives are taken, which makes an example.
     """
 
     left: Expr

@@ -27,12 +27,18 @@ N = Symbol("N", integer=True, nonnegative=True)
 p, r, k, l, m, i, j, n = symbols("p r k l m i j n", integer=True)  # noqa: E741
 
 # The letter of an index fixes what it runs over: P points, K classes or N + 1 weights.
-SPANS = {"pr": (S.One, P), "klm": (S.Zero, K - 1), "ijn": (S.Zero, N)}
+SPANS = {p: (S.One, P), k: (S.Zero, K - 1), i: (S.Zero, N)}
+_USUAL = {"pr": p, "klm": k, "ijn": i}
 SMALLEST = {P: S.One, K: S(2), N: S.Zero}
 
 
+def any_index(index: Symbol) -> Symbol:
+    """The usual index of the same span."""
+    return next(usual for letters, usual in _USUAL.items() if index.name[0] in letters)
+
+
 def span(index: Symbol) -> tuple[Expr, Expr]:
-    return next(ends for letters, ends in SPANS.items() if index.name[0] in letters)
+    return SPANS[any_index(index)]
 
 
 def total(term: Expr, *indices: Symbol) -> Expr:
@@ -70,8 +76,16 @@ class Named(Term):
 
     operands = slice(1, None)
 
+    @property
+    def label(self) -> str:
+        return self.args[0].name
+
+    @property
+    def value(self) -> Expr:
+        return self.args[1]
+
     def _eval_derivative(self, variable: Expr) -> Expr:
-        return self.args[1].diff(variable)
+        return self.value.diff(variable)
 
 
 class At(Term):
@@ -106,6 +120,10 @@ class Gap(Term):
 
 class Table(MatrixExpr):
     """`Table(label, row, column, entry)` is the matrix of a term with two free indices."""
+
+    @property
+    def label(self) -> str:
+        return self.args[0].name
 
     @property
     def shape(self) -> tuple[Expr, ...]:

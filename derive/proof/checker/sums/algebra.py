@@ -20,7 +20,7 @@ from derive.proof.checker.sums.meaning import (
 from derive.proof.checker.sums.normal_form import is_zero, normal
 from derive.proof.checker.sums.signs import Signed, is_smooth, signs, signs_in
 from derive.proof.indexed.statements import Given, Statement, Substitutions
-from derive.proof.indexed.terms import SMALLEST, Gap, Partial, at
+from derive.proof.indexed.terms import SMALLEST, Gap, Partial, any_index, at
 from derive.proof.steps import Relation, Step
 
 
@@ -68,21 +68,27 @@ def are_equal(left: Expr, right: Expr) -> bool:
 
 
 def _as_statement(premise: Step) -> Statement:
-    claim: Statement | Relation = claim_of(premise, (Statement, Relation))
+    claim = premise.claim
     if isinstance(claim, Relation):
         given = tuple(claim.region.items())
         return Statement(at(S(claim.left)), claim.op, at(S(claim.right)), given)
-    return claim
+    return claim_of(premise, Statement)
 
 
 def demand_given(needed: Given, given: Given, values: Mapping[Expr, Expr] | None = None) -> None:
     """Whatever a premise takes for granted, the conclusion must grant too."""
-    granted = [(normal(meaning(term)), domain) for term, domain in given]
+    granted = [(_for_all_indices(meaning(term)), domain) for term, domain in given]
     for term, domain in needed:
         if domain != REAL:
-            value = normal(substituted(meaning(term), values or {}))
+            value = _for_all_indices(substituted(meaning(term), values or {}))
             within = value.is_Rational and value in domain
             demand(within or (value, domain) in granted, f"{term} is not known to be in {domain}")
+
+
+def _for_all_indices(term: Expr) -> Expr:
+    """What is given holds at every index, so it does not matter which letter names one."""
+    letters = {index: any_index(index) for index in free_indices(term)}
+    return normal(term.xreplace(letters) if len(set(letters.values())) == len(letters) else term)
 
 
 def on_data(term: Expr, data: Substitutions) -> Expr:

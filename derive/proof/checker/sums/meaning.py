@@ -89,7 +89,7 @@ def _meaning(term: Expr) -> Expr:
 def _written_out(term: Expr, inner: Callable[[Expr], Expr]) -> Expr:
     match term:
         case Named():
-            return inner(term.args[1])
+            return inner(term.value)
         case Sum():
             body = inner(term.function)
             for index, *ends in term.limits:
@@ -169,8 +169,7 @@ def entry(matrix: MatrixExpr, row: Expr, column: Expr) -> Expr:
     number, (first, *rest) = matrix.as_coeff_matrices()
     if not rest:
         return _meaning(number) * entry(first, row, column)
-    indices = (Dummy(letters[0], integer=True) for letters in SPANS)
-    inner = next(index for index in indices if size(index) == first.shape[1])
+    inner = next(fresh(index) for index in SPANS if size(index) == first.shape[1])
     body = entry(first, row, inner) * entry(matrix.func(*rest), inner, column)
     return _meaning(number) * Over(body, inner)
 

@@ -12,7 +12,7 @@ from sympy import Add, Expr, KroneckerDelta, Mul, Symbol, exp, log
 from derive.proof.arithmetic.signs import POSITIVE
 from derive.proof.checker.sums.meaning import Over, fresh, is_within
 from derive.proof.checker.sums.signs import Signed, signs
-from derive.proof.indexed.terms import SPANS, At, mapped, size, span
+from derive.proof.indexed.terms import SPANS, At, any_index, mapped, size
 
 
 def is_zero(term: Expr) -> bool:
@@ -85,7 +85,7 @@ def _summed_product(factors: list[Expr], index: Symbol) -> Expr:
             others = [other for other in factors if other is not factor]
             swapped = Mul(*others, inside.xreplace({factor.args[1]: outer}))
             return _summed(_summed(normal(swapped), index), outer)
-    canonical = Symbol(f"{list(SPANS)[_rank(index)][0]}#{_depth(body)}", integer=True)
+    canonical = Symbol(f"{any_index(index)}#{_depth(body)}", integer=True)
     return Over(body.xreplace({index: canonical}), canonical)
 
 
@@ -98,7 +98,7 @@ def _picked(factor: Expr, index: Symbol) -> Expr | None:
 
 
 def _rank(index: Symbol) -> int:
-    return list(SPANS.values()).index(span(index))
+    return list(SPANS).index(any_index(index))
 
 
 def _depth(term: Expr) -> int:

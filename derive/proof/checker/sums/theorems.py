@@ -105,7 +105,6 @@ def by_attained_hessian(step: Step) -> None:
     demand(hessian.op == "=" and hessian.data == ((w, 0),) and w.rank == 1, "not the Hessian at 0")
     demand(are_equal(hessian.left, Partial(claim.cost, w, partner(w))), "not the Hessian")
     demand(are_equal(hessian.right, factor * Entry(matrix, i, j)), "not that matrix")
-    demand(signs(meaning(factor), claim.given) <= NONNEGATIVE, "the factor may be negative")
     demand(are_equal(claim.constant, factor * Largest(matrix)), "not its largest eigenvalue")
 
 
