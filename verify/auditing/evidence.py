@@ -1,0 +1,157 @@
+"""A claim's values beside the right ones, and the line between rounding and error."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from derive.balls.contract import TINY
+from verify.auditing.claims import Claim
+from verify.properties.cases import Array, Point
+
+_MODERATE = 4.0  # up to this size of score, careless but right code still has most of its digits
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """How far right code may be from the truth, relative to the true or the typical value."""
+
+    dtype: Any
+    near_zero: float
+    at_most: float
+
+    def allowance(self, sizes: Array) -> Array:
+        """Each unit of score can cost a factor of e, as it does in 1 − σ(z)."""
+        return np.minimum(self.near_zero * np.exp(np.minimum(sizes, 100)), self.at_most)
+
+
+DOUBLE = Arithmetic(np.float64, 1e-11, 1e-3)
+SINGLE = Arithmetic(np.float32, 1e-5, 1e-2)
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Arrays have one row for each point."""
+
+    claim: Claim
+    points: Sequence[Point]
+    arithmetic: Arithmetic
+    typical: float  # the size of the true values, beside which a far smaller error is negligible
+    one_sided: bool = False  # the claim is meant as an upper bound
+
+    @classmethod
+    def gather(
+        cls, claim: Claim, points: Sequence[Point], arithmetic: Arithmetic, one_sided: bool
+    ) -> "Evidence":
+        simplest = sorted(points, key=lambda point: point.size > 2)[:60]
+        sizes = abs(np.array([point.exact[claim.order] for point in simplest]))
+        sizes = sizes[(sizes > 0) & np.isfinite(sizes)]
+        return cls(claim, points, arithmetic, np.median(sizes) if sizes.size else 1.0, one_sided)
+
+    def on(self, points: Sequence[Point], claim: Claim | None = None) -> "Evidence":
+        """The same standard, held to other points or to another claim."""
+        return Evidence(claim or self.claim, points, self.arithmetic, self.typical, self.one_sided)
+
+    def among(self, mask: Array) -> list[Point]:
+        return [self.points[index] for index in np.flatnonzero(mask)]
+
+    @cached_property
+    def claimed(self) -> Array:
+        return self.claim.at(self.points)
+
+    @cached_property
+    def right(self) -> Array:
+        return self.exact(self.claim.order)
+
+    def exact(self, order: int, points: Sequence[Point] | None = None) -> Array:
+        values = np.array([point.exact[order] for point in points or self.points])
+        return (
+            np.diagonal(values, axis1=1, axis2=2) if order == 2 and self.claim.diagonal else values
+        )
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.array([point.size for point in self.points])
+
+    @cached_property
+    def moderate(self) -> Array:
+        return self.sizes <= max(_MODERATE, np.quantile(self.sizes, 0.2))
+
+    @cached_property
+    def judged(self) -> Array:
+        """Where the truth is known, and small enough for the code to hold."""
+        largest = np.finfo(self.arithmetic.dtype).max
+        return every(abs(self.right) < largest * (1 - self.arithmetic.at_most)) & (
+            self.sizes < largest
+        )
+
+    @cached_property
+    def not_finite(self) -> Array:
+        return self.judged & ~every(np.isfinite(self.claimed))
+
+    @cached_property
+    def wrong(self) -> Array:
+        """Finite, and further from the truth than rounding or a kink can explain."""
+        suspect = self.judged & ~self.not_finite & ~self.agrees(self.right)
+        if self.one_sided:
+            suspect &= ~self.above
+        for index in np.flatnonzero(suspect):
+            low, high = self._across_seam(self.points[index])
+            nearest = np.clip(self.claimed[index], low, high)
+            suspect[index] = not np.all(
+                abs(self.claimed[index] - nearest) <= self.tolerance(nearest, index)
+            )
+        return suspect
+
+    @property
+    def failing(self) -> Array:
+        return self.wrong | self.not_finite
+
+    @cached_property
+    def above(self) -> Array:
+        """Whether the claim is at least the truth: for matrices, in every direction."""
+        excess = self.claimed - self.right
+        tolerance = self.tolerance(self.right)
+        if excess.ndim == 3:
+            return bounds_matrices(excess, tolerance)
+        return every(excess >= -tolerance)
+
+    def agrees(self, values: Array) -> Array:
+        return every(np.isfinite(values) & (abs(self.claimed - values) <= self.tolerance(values)))
+
+    def tolerance(self, values: Array, rows: Any = slice(None)) -> Array:
+        return (
+            (abs(values) + self.typical).T * self.arithmetic.allowance(self.sizes[rows])
+        ).T + TINY
+
+    def _across_seam(self, point: Point) -> tuple[Array, Array]:
+        """The true values that lie within a rounding of the point: at a kink, both sides'."""
+        beside = _neighbours(point, float(np.finfo(self.arithmetic.dtype).eps))
+        values = self.exact(self.claim.order, [point, *beside])
+        return np.nanmin(values, axis=0), np.nanmax(values, axis=0)
+
+
+@lru_cache(maxsize=4096)
+def _neighbours(point: Point, epsilon: float) -> list[Point]:
+    if point.subject.classes:
+        return []
+    nudge = 8 * epsilon * (1 + point.size)
+    scores = (point.z - nudge, point.z + nudge)
+    return [
+        replace(point, z=score)
+        for score in scores
+        if point.subject.scores.low < score < point.subject.scores.high
+    ]
+
+
+def every(truths: Array) -> Array:
+    """Whether all entries of each row hold."""
+    return np.all(truths, axis=tuple(range(1, truths.ndim)))
+
+
+def bounds_matrices(excess: Array, tolerance: Array) -> Array:
+    """Whether each matrix in `excess` has no negative eigenvalue."""
+    symmetric = np.nan_to_num(excess + excess.transpose(0, 2, 1), nan=0, posinf=0, neginf=0) / 2
+    return np.linalg.eigvalsh(symmetric)[:, 0] >= -tolerance.sum(axis=(1, 2))

@@ -1,0 +1,89 @@
+"""Findings about one point: the values there, the right formula, and where trouble starts."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from derive.formula.notation import plain
+from verify.auditing.claims import SYMBOLS
+from verify.auditing.evidence import Evidence
+from verify.auditing.results import Code, Diagnoses, Finding, shown
+from verify.properties.cases import Point
+from verify.properties.subject import Subject
+
+Witness = tuple[Evidence, int]  # the row of the evidence that shows a fault
+
+_BISECTIONS = 40
+_MULTICLASS = ("-sum(y*log(p))", "p - y", "diag(p) - outer(p, p)", "p*(1 - p)")
+
+
+def finding_at(witness: Witness, diagnoses: Diagnoses, fix: bool = False) -> Finding:
+    evidence, row = witness
+    claim, point = evidence.claim, evidence.points[row]
+    formula = right_formula(point.subject, claim.order, claim.diagonal) if fix else None
+    values = evidence.claimed[row].tolist(), (evidence.right[row] + 0.0).tolist()
+    return Finding(claim.name, diagnoses, point.to_json(), *values, formula)
+
+
+def right_formula(subject: Subject, order: int, diagonal: bool = False) -> str:
+    if subject.classes:
+        return f"{_MULTICLASS[order + diagonal]}, with p = softmax(z) and y one-hot"
+    loss = subject.general
+    if order == 0:
+        return loss.formula.text
+    return plain((loss.gradient if order == 1 else loss.hessian).pointwise)
+
+
+def not_finite(evidence: Evidence, witness: Witness) -> Finding:
+    """For a claim that is right wherever floating point lets it be."""
+    point = witness[0].points[witness[1]]
+    complaint = evidence.claim.complaint(point)
+    if complaint and evidence.not_finite[evidence.judged].all():
+        return Finding(
+            evidence.claim.name, {Code.RAISES: f"It raises {complaint}"}, point.to_json()
+        )
+    if evidence.not_finite[evidence.judged].all():
+        return finding_at(witness, {Code.NOT_FINITE: "It is NaN or infinite everywhere."}, fix=True)
+    trouble = f"raises {complaint}" if complaint else f"gives {what_it_gives(witness)}"
+    sentence = (
+        f"It is right in exact arithmetic, but {trouble} {onset(evidence, point)}, where "
+        f"{SYMBOLS[evidence.claim.order]} is finite. `lossproof export` writes a form that is safe."
+    )
+    return finding_at(witness, {Code.NOT_FINITE: sentence}, fix=True)
+
+
+def what_it_gives(witness: Witness) -> str:
+    return "NaN" if np.isnan(witness[0].claimed[witness[1]]).any() else "inf"
+
+
+def onset(evidence: Evidence, point: Point) -> str:
+    """Where, on the way out to `point`, the claim stops being finite."""
+
+    def broken(other: Point) -> bool:
+        return not np.isfinite(evidence.claim.at([other])).all()
+
+    alike = [
+        other
+        for other in evidence.among(~evidence.not_finite)
+        if (other.subject, other.y) == (point.subject, point.y)
+    ]
+    label = "" if point.subject.classes else f" for y = {shown(point.y)}"
+    if not alike:
+        return f"for y = {shown(point.y)}"
+    edge = boundary(alike[0], point, broken)
+    if point.subject.classes:
+        return f"once scores reach {np.max(abs(edge.z)):.5g} in size"
+    if abs(edge.z - point.z) <= 1e-9 * (1 + abs(point.z)) and not broken(
+        replace(point, z=point.z + 1e-6 * (point.z - alike[0].z))
+    ):
+        return f"at z = {shown(point.z)}{label}"
+    return f"past z = {edge.z:.5g}{label}"
+
+
+def boundary(outside: Point, within: Point, holds: Callable[[Point], bool]) -> Point:
+    """Bisect between the scores of two points, for where `holds` starts to."""
+    for _ in range(_BISECTIONS):
+        middle = replace(within, z=(outside.z + within.z) / 2)
+        outside, within = (outside, middle) if holds(middle) else (middle, within)
+    return within

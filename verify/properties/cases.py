@@ -1,0 +1,114 @@
+"""What the properties are tried on: single points, and small data sets with weights to fit."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from verify.properties.reference import CostReference, Ranges, allowed_at, exact_at
+from verify.properties.subject import Subject
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    subject: Subject
+    z: Any
+    y: Any
+
+    @cached_property
+    def allowed(self) -> Ranges:
+        return allowed_at(self.subject, self.z, self.y)
+
+    @cached_property
+    def exact(self) -> tuple[Any, ...]:
+        """ℓ, ℓ′ and ℓ″, to the nearest float, or NaN where the reference cannot tell."""
+        return exact_at(self.subject, self.z, self.y)
+
+    @cached_property
+    def size(self) -> float:
+        return float(np.max(abs(self.z)) if self.subject.classes else max(abs(self.z), abs(self.y)))
+
+    def to_json(self) -> dict[str, Any]:
+        return _plain({"z": self.z, "y": self.y, **self.subject.values})
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """A cost, and two weights `w` and `u` at which to try it."""
+
+    subject: Subject
+    X: Array
+    y: Array
+    w: Array
+    u: Array
+    sample_weight: Array | None = None
+    bias: bool = True
+    l2: float = 0.0
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"sample_weight": self.sample_weight, "bias": self.bias, "l2": self.l2}
+
+    def cost(self, w: Array) -> float:
+        return self.subject.functions.cost(w, self.X, self.y, **self.options)
+
+    def gradient(self, w: Array) -> Array:
+        return self.subject.functions.gradient(w, self.X, self.y, **self.options)
+
+    def hessian(self, w: Array) -> Array:
+        return self.subject.functions.hessian(w, self.X, self.y, **self.options)
+
+    def lipschitz(self) -> float:
+        return self.subject.functions.lipschitz(self.X, **self.options)
+
+    @property
+    def design(self) -> Array:
+        """X̊: the points, each with a leading 1 if there is a bias."""
+        return np.insert(self.X, 0, 1.0, axis=1) if self.bias else self.X
+
+    @property
+    def row_weights(self) -> Array:
+        return np.ones(len(self.y)) if self.sample_weight is None else self.sample_weight
+
+    @property
+    def shares(self) -> Array:
+        return self.row_weights / self.row_weights.sum()
+
+    @property
+    def ridge(self) -> Array:
+        """The coefficient of the penalty on each row of the weights."""
+        return np.array([0.0] * self.bias + [self.l2] * self.X.shape[1])
+
+    def reference(self, w: Array) -> CostReference:
+        key = w.tobytes()
+        if key not in self._references:
+            rows = [
+                allowed_at(self.subject, z, y) for z, y in zip(self.design @ w, self.y, strict=True)
+            ]
+            self._references[key] = CostReference(
+                rows, self.design, self.row_weights, self.ridge, w
+            )
+        return self._references[key]
+
+    @cached_property
+    def _references(self) -> dict[bytes, CostReference]:
+        return {}
+
+    def to_json(self) -> dict[str, Any]:
+        unusual = {
+            "sample_weight": self.sample_weight,
+            "l2": self.l2 or None,
+            "bias": self.bias and None,
+        }
+        given = {name: value for name, value in unusual.items() if value is not None}
+        return _plain(
+            {"X": self.X, "y": self.y, "w": self.w, "u": self.u, **given, **self.subject.values}
+        )
+
+
+def _plain(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: np.asarray(value).tolist() for name, value in values.items()}

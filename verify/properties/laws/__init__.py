@@ -1,0 +1,9 @@
+"""The properties. To add one, write a function under `@holds()` in any of these modules."""
+
+from verify.properties.expectations import Property
+from verify.properties.laws import accuracy, curvature, equivalence, training
+
+
+def all_properties() -> list[Property]:
+    topics = (accuracy, curvature, training, equivalence)
+    return [each for topic in topics for each in vars(topic).values() if isinstance(each, Property)]

@@ -1,0 +1,141 @@
+"""Costs that are the same in theory give the same numbers."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.linalg import norm
+
+import derive
+from verify import losses
+from verify.properties.cases import Array, Case
+from verify.properties.expectations import exact, expect_close, given_that, holds
+from verify.properties.runs import descend, given_step_size, rounding, stray
+from verify.properties.subject import Subject
+
+
+@lru_cache(maxsize=1)
+def _two_class_costs() -> tuple[Subject, ...]:
+    """The Softmax cost in its two codings of the labels."""
+    ready_made = (losses.softmax, losses.cross_entropy)
+    return tuple(Subject(functions.loss, functions=functions) for functions in ready_made)
+
+
+@lru_cache(maxsize=16)
+def _twin(subject: Subject) -> Subject | None:
+    """The Softmax cost for the other labels, if this loss is proved to be a spelling of it."""
+    if subject.classes or subject.labels.points is None:
+        return None
+    others = (cost for cost in _two_class_costs() if cost.labels != subject.labels)
+    return next(
+        (cost for cost in others if derive.equal(subject.loss, cost.loss, up_to="labels")), None
+    )
+
+
+def _recoded(case: Case, twin: Subject, positive: Array, **changes: Any) -> Case:
+    labels = np.where(positive, float(twin.labels.high), float(twin.labels.low))
+    return replace(case, subject=twin, y=labels, **changes)
+
+
+def _twin_case(case: Case) -> Case:
+    twin = _twin(case.subject)
+    given_that(twin, "the loss is not the Softmax cost at these parameters")
+    return _recoded(case, twin or case.subject, case.y == float(case.subject.labels.high))
+
+
+@holds(concerns=_twin)
+def equals_cross_entropy(case: Case) -> None:
+    """The Softmax cost and cross-entropy have the same value, gradient and Hessian."""
+    twin = _twin_case(case)
+    for quantity in ("cost", "gradient", "hessian"):
+        ours, theirs = (getattr(each, quantity)(case.w) for each in (case, twin))
+        expect_close(f"the {quantity}", ours, theirs, 2 * exact(case, case.w, quantity).error)
+
+
+@holds(concerns=_twin, trains=True)
+def trains_like_cross_entropy(case: Case) -> None:
+    """The Softmax cost and cross-entropy give the same training run, step for step."""
+    _expect_same_run(case, _twin_case(case), 1, lambda w: w)
+
+
+def _is_multiclass(subject: Subject) -> bool:
+    return subject.classes is not None
+
+
+@holds(concerns=_is_multiclass)
+def shift_invariance(case: Case) -> None:
+    """Adding the same weights to every class changes neither the cost nor its derivatives."""
+    case = replace(case, l2=0.0)
+    shifted = case.w + case.u[:, :1]
+    for quantity in ("cost", "gradient", "hessian"):
+        found, wanted = (getattr(case, quantity)(w) for w in (shifted, case.w))
+        expect_close(
+            f"the shifted {quantity}", found, wanted, 2 * exact(case, case.w, quantity).error
+        )
+
+
+@holds(concerns=_is_multiclass)
+def permutation_invariance(case: Case) -> None:
+    """Renumbering the classes leaves the cost alone, and renumbers the gradient's columns."""
+    order = np.argsort(-case.u[0], kind="stable")[::-1]
+    labels = np.argsort(order)[case.y] if case.y.ndim == 1 else case.y[:, order]
+    other, w = replace(case, y=labels), case.w[:, order]
+    cost, gradient = exact(case, case.w, "cost"), exact(case, case.w, "gradient")
+    expect_close("the renumbered cost", other.cost(w), case.cost(case.w), 2 * cost.error)
+    wanted = case.gradient(case.w)[:, order]
+    expect_close("the renumbered gradient", other.gradient(w), wanted, 2 * gradient.error[:, order])
+
+
+def _two_classes(case: Case) -> tuple[Case, list[Case]]:
+    """The case with its first class against the rest, and the two-class costs that it should equal."""
+    positive = (case.y if case.y.ndim == 1 else case.y.argmax(axis=1)) > 0
+    w = _difference(case.w)
+    halves = np.c_[-w, w] / 2
+    pair = replace(
+        case, subject=replace(case.subject, classes=2), y=positive * 1, w=halves, u=halves
+    )
+    return pair, [
+        _recoded(case, cost, positive, w=w, l2=case.l2 / 2) for cost in _two_class_costs()
+    ]
+
+
+def _difference(w: Array) -> Array:
+    return w[..., 1] - w[..., 0]
+
+
+@holds(concerns=_is_multiclass)
+def two_classes_equal_softmax(case: Case) -> None:
+    """With K = 2, the cost and its derivatives are those of both two-class costs at w₁ − w₀, with half the ridge."""
+    pair, twins = _two_classes(case)
+    found = {
+        "cost": pair.cost(pair.w),
+        "gradient": pair.gradient(pair.w)[:, 1],
+        "hessian": _difference(pair.hessian(pair.w)[1::2].reshape(len(pair.w), -1, 2)) / 2,
+    }
+    for twin in twins:
+        for quantity, ours in found.items():
+            error = 3 * exact(twin, twin.w, quantity).error
+            expect_close(f"the {quantity}", ours, getattr(twin, quantity)(twin.w), error)
+
+
+@holds(concerns=_is_multiclass, trains=True)
+def two_classes_train_like_softmax(case: Case) -> None:
+    """A run with K = 2 and step α is the run of both two-class costs with step 2α and half the ridge."""
+    pair, twins = _two_classes(case)
+    for twin in twins:
+        _expect_same_run(pair, twin, 2, _difference)
+
+
+def _expect_same_run(
+    case: Case, twin: Case, ratio: int, translate: Callable[[Array], Array]
+) -> None:
+    """A step of 1/L on a convex cost never stretches a distance, so the roundings merely add up."""
+    step_size = given_step_size(twin)
+    ours, theirs = descend(case, step_size / ratio), descend(twin, step_size)
+    apart = 4 * sum(stray(twin, w, step_size) for w in theirs.path)
+    expect_close("a weight", translate(np.array(ours.path)), np.array(theirs.path), apart)
+    steepest = max(norm(twin.gradient(w)) for w in theirs.path) + apart / step_size
+    error = 4 * max(rounding(twin, w)[0] for w in theirs.path) + steepest * apart
+    expect_close("a cost", np.array(ours.costs), np.array(theirs.costs), error)

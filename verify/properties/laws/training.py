@@ -1,0 +1,138 @@
+"""What the proofs promise about training, tried on real runs."""
+
+from dataclasses import replace
+from functools import lru_cache, partial
+from itertools import pairwise
+
+import numpy as np
+from numpy.linalg import eigvalsh, norm
+from sympy import S
+
+from derive.formula.definition import Formula
+from derive.formula.domains import REAL
+from derive.formula.language import differentiate, y, z
+from derive.proof.search import prove
+from derive.proof.steps import Relation
+from verify.properties.cases import Array, Case
+from verify.properties.expectations import (
+    exact,
+    expect,
+    expect_at_most,
+    expect_close,
+    given_convex,
+    given_that,
+    holds,
+)
+from verify.properties.runs import STEPS, descend, given_step_size, rounding, stray, train
+from verify.properties.strategies import cases
+from verify.properties.subject import Subject
+
+_tame_cases = partial(cases, tame=True)
+
+_WELL_CONDITIONED = 12  # a step then removes a twelfth of the distance to the minimum
+_STEPS_TO_CONVERGE = 250
+
+
+@holds(trains=True)
+def step_lowers_cost(case: Case) -> None:
+    """A gradient step of length 1/L never raises the cost: it lowers it by ‖∇g‖²/(2L) or more."""
+    step_size = given_step_size(case)
+    run = descend(case, step_size)
+    expect(len(run.costs) == STEPS + 1, f"the run ended early: {run.message}")
+    for (w, after), (cost, lower) in zip(pairwise(run.path), pairwise(run.costs), strict=True):
+        length, astray = step_size * norm(case.gradient(w)), stray(case, w, step_size)
+        error = (
+            rounding(case, w)[0] + rounding(case, after)[0] + astray * (length + astray) / step_size
+        )
+        expect_at_most("the cost after a step", lower, cost - length**2 / step_size / 2, error)
+
+
+@holds(trains=True)
+def descent_meets_its_rate(case: Case) -> None:
+    """After k steps of length 1/L, a convex cost is within L‖w₀ − u‖²/(2k) of its value at any u, Newton's answer included."""
+    given_convex(case)
+    step_size = given_step_size(case)
+    run = descend(case, step_size)
+    astray = sum(stray(case, w, step_size) for w in run.path)
+    noise = max(rounding(case, w)[0] for w in run.path)
+    for u in (case.u, train(case).weights):
+        distance, k = norm(case.w - u), np.arange(1, len(run.costs))
+        bound = case.cost(u) + distance**2 / (2 * k * step_size)
+        error = noise + rounding(case, u)[0] + 2 * astray * (distance + astray) / step_size
+        expect_at_most("the cost", np.array(run.costs[1:]), bound, error)
+
+
+@holds(trains=True)
+def line_search_never_raises_cost(case: Case) -> None:
+    """With a line search, which needs no L, neither gradient descent nor Newton's method raises the cost."""
+    exact(case, case.w, "cost"), exact(case, case.w, "gradient")
+    for how in ({"method": "gradient", "step_size": "search"}, {"method": "newton"}):
+        run = train(case, start=case.w, steps=4, path=True, **how)
+        errors = np.array([rounding(case, w)[0] for w in run.path])
+        costs = np.array([case.cost(w) for w in run.path])
+        expect_at_most(
+            f"the cost after a {how['method']} step",
+            costs[1:],
+            costs[:-1],
+            errors[1:] + errors[:-1],
+        )
+
+
+@holds(on=_tame_cases, trains=True)
+def newton_agrees_with_descent(case: Case) -> None:
+    """On well-conditioned data, damped Newton and gradient descent reach the same cost and scores."""
+    given_convex(case)
+    step_size, newton = given_step_size(case), train(case)
+    floor = 1 / (step_size * _WELL_CONDITIONED)
+    given_that(_least_curvature(case, newton.weights) >= floor, "no data set was well conditioned")
+    slow = descend(case, step_size, _STEPS_TO_CONVERGE).weights
+    noise = rounding(case, slow)[0] + rounding(case, newton.weights)[0]
+    curved = all(_least_curvature(case, w) >= floor for w in (slow, (slow + newton.weights) / 2))
+    arrived = norm(case.gradient(slow)) ** 2 <= floor * noise
+    given_that(curved and arrived, "no data set was well conditioned")
+
+    expect(newton.status == "converged", f"Newton's method did not converge: {newton.message}")
+    expect_close("Newton's cost", case.cost(newton.weights), case.cost(slow), 2 * noise)
+    # Weights whose cost is within δ of the least lie within √(2δ/curvature) of the minimum.
+    apart = 2 * np.sqrt(6 * noise / floor) * norm(case.design, axis=1).max()
+    expect_close("a score", case.design @ newton.weights, case.design @ slow, apart)
+
+
+def _least_curvature(case: Case, w: Array) -> float:
+    """The least eigenvalue, leaving out the flat directions in which all classes move together."""
+    return float(eigvalsh(case.hessian(w))[len(w) if case.subject.classes else 0])
+
+
+def _is_classifier(subject: Subject) -> bool:
+    return subject.labels.points is not None
+
+
+@holds(concerns=_is_classifier, trains=True)
+def separable_data_has_no_minimum(case: Case) -> None:
+    """When a loss falls for ever as the margin grows, separable data is reported as having no minimum."""
+    subject = case.subject
+    given_that(
+        subject.classes or _falls_for_ever(subject.loss.formula), "this loss does not fall for ever"
+    )
+    scores = case.design @ case.w
+    if subject.classes:
+        ranked = np.sort(scores, axis=1)
+        margins, labels = ranked[:, -1] - ranked[:, -2], scores.argmax(axis=1)
+    else:
+        margins, labels = (
+            abs(scores),
+            np.where(scores > 0, *map(float, (subject.labels.high, subject.labels.low))),
+        )
+    given_that(margins.all(), "no data set was separable")
+    run = train(replace(case, y=labels, l2=0.0))
+    expect(run.status == "no minimum", f"with y = {labels.tolist()}, the status is {run.status!r}")
+
+
+@lru_cache(maxsize=16)
+def _falls_for_ever(formula: Formula) -> bool:
+    slope, labels = differentiate(formula.expression, z), formula.labels
+    claims = (
+        Relation(slope.subs(y, label), op, S.Zero)
+        for label, op in ((labels.high, "<"), (labels.low, ">"))
+    )
+    return formula.scores == REAL and all(prove(claim, seconds=1) for claim in claims)

@@ -1,0 +1,149 @@
+"""What a computed number may be: the exact value in ball arithmetic, give or take its rounding.
+
+Nothing here calls the generated code or its assembly. Each pointwise value has the allowance of the
+accuracy contract, and each term of a sum the standard bound for that many roundings.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from flint import arb
+from numpy.typing import NDArray
+
+from derive.balls.contract import TINY, ULPS, accurate_range, floats
+from derive.balls.evaluation import precision
+from derive.balls.reference import jet
+from verify.properties.subject import Subject
+
+Array = NDArray[Any]
+Ranges = Sequence[tuple[Any, Any]]  # the lowest and highest accurate ℓ, ℓ′ and ℓ″
+
+EPSILON = float(np.finfo(float).eps)
+_BITS = 128
+
+
+def gamma(roundings: int) -> float:
+    """A bound on the relative error after so many roundings."""
+    return roundings * EPSILON
+
+
+def exact_at(subject: Subject, z: Any, y: Any) -> tuple[Any, ...]:
+    if subject.classes:
+        return multiclass_jet(z, y)
+    return tuple(floats(list(jet(subject.general.formula, float(z), float(y), subject.values))))
+
+
+def allowed_at(subject: Subject, z: Any, y: Any) -> Ranges:
+    if subject.classes:
+        return multiclass_allowed(z, y)
+    ends = accurate_range(subject.general.formula, float(z), float(y), subject.values)
+    return list(zip(*ends, strict=True))
+
+
+def multiclass_jet(z: Array, y: Any) -> tuple[Array, Array, Array]:
+    """ℓ, ℓ′ and ℓ″ for one row of scores, from balls, in forms in which no tiny entry cancels."""
+    y = np.eye(len(z))[int(y)] if np.ndim(y) == 0 else y
+    with precision(_BITS):
+        top = int(np.argmax(z))
+        gaps = [arb(score) - z[top] for score in z]
+        powers = np.array([gap.exp() if gap.is_finite() else arb(0) for gap in gaps])
+        others = np.array([np.delete(powers, k).sum() for k in range(len(z))])
+        p, not_p = powers / powers.sum(), others / powers.sum()
+        value = others[top].log1p() - sum(
+            gap * share for gap, share in zip(gaps, y, strict=True) if share
+        )
+        bend = np.where(np.eye(len(z), dtype=bool), p * not_p, -np.outer(p, p))
+        return _floats(value), _floats(p * (1 - y) - not_p * y), _floats(bend)
+
+
+def multiclass_allowed(z: Array, y: Any) -> Ranges:
+    value, slope, bend = multiclass_jet(z, y)
+    # With a soft label, p − y may cancel: its error is relative to the terms.
+    soft = np.where(y < 1, 2 * y, 0) if np.ndim(y) else 0
+    sizes = (abs(value), abs(slope) + soft, abs(bend))
+    slacks = (gamma(ULPS + 1) * size + TINY for size in sizes)
+    return [
+        (exact - slack, exact + slack)
+        for exact, slack in zip((value, slope, bend), slacks, strict=True)
+    ]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """An accurate computation gives `value`, to within `error`, entry by entry."""
+
+    value: Array
+    error: Array
+
+
+@dataclass(frozen=True, eq=False)
+class CostReference:
+    """The cost and its derivatives at `w`. One score a point is treated as a row of one."""
+
+    rows: Sequence[Ranges]
+    design: Array
+    row_weights: Array
+    ridge: Array
+    w: Array
+
+    @cached_property
+    def cost(self) -> Estimate:
+        with precision(_BITS):
+            squares = (_balls(self.w.reshape(len(self.w), -1)) ** 2).sum(axis=1)
+            return self._estimate(self._terms(0).sum() + self._ridge() @ squares / 2)
+
+    @cached_property
+    def gradient(self) -> Estimate:
+        with precision(_BITS):
+            penalty = self._ridge()[:, None] * self.w.reshape(len(self.w), -1)
+            slopes = self._terms(1).reshape(len(self.rows), -1)
+            return self._estimate((_balls(self.design).T @ slopes + penalty).reshape(self.w.shape))
+
+    @cached_property
+    def hessian(self) -> Estimate:
+        classes = self.w.size // len(self.w)
+        with precision(_BITS):
+            bends = self._terms(2).reshape(-1, classes, classes)
+            terms = (
+                np.kron(np.outer(x, x), bend)
+                for x, bend in zip(_balls(self.design), bends, strict=True)
+            )
+            return self._estimate(sum(terms, np.diag(np.repeat(self._ridge(), classes))))
+
+    @property
+    def roundings(self) -> int:
+        """A term goes through the sums over points, weights and row weights, and a few products."""
+        return 2 * len(self.rows) + self.w.size + 8
+
+    def _terms(self, order: int) -> Array:
+        low, high = (
+            _balls(np.array(ends)) for ends in zip(*(row[order] for row in self.rows), strict=True)
+        )
+        weights = _balls(self.row_weights)
+        return (_entrywise(arb.union, low, high).T * (weights / weights.sum() * self._rounding())).T
+
+    def _ridge(self) -> Array:
+        return _balls(self.ridge) * self._rounding()
+
+    def _rounding(self) -> arb:
+        return arb(1, gamma(self.roundings))
+
+    def _estimate(self, balls: Any) -> Estimate:
+        value, radius = _floats(balls), _floats(_entrywise(lambda ball: arb(ball).rad(), balls))
+        underflow = self.roundings * TINY * max(1.0, np.max(abs(self.design), initial=0)) ** 2
+        return Estimate(value, radius + EPSILON * abs(value) + underflow)
+
+
+def _entrywise(function: Callable[..., Any], *arrays: Any) -> Any:
+    return np.frompyfunc(function, len(arrays), 1)(*arrays)
+
+
+def _balls(numbers: Array) -> Any:
+    return _entrywise(arb, numbers)
+
+
+def _floats(balls: Any) -> Array:
+    return np.array(balls, dtype=object).astype(float)

@@ -1,0 +1,67 @@
+"""Training runs, and bounds on the rounding along them.
+
+A run visits weights whose scores are not exact, and too many of them for the reference, so these
+are running error bounds: each rounding, times the rate at which the result depends on it.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.linalg import norm
+
+import verify
+from derive.balls.contract import TINY
+from derive.formula.domains import REAL
+from verify.properties.cases import Array, Case
+from verify.properties.expectations import exact, given_lipschitz, given_that
+from verify.properties.reference import gamma
+
+STEPS = 12
+
+
+def train(case: Case, **how: Any) -> Any:
+    # Class indices alone would not say how many classes there are, if the last does not occur.
+    classes = case.subject.classes
+    y = np.eye(classes)[case.y] if classes and case.y.ndim == 1 else case.y
+    return verify.train(case.subject.functions, case.X, y, **case.options, **how)
+
+
+def given_step_size(case: Case) -> float:
+    """1/L, where every step of that length stays among the scores that the loss takes."""
+    lipschitz = given_lipschitz(case)
+    given_that(case.subject.scores == REAL, "a step could leave the range of scores")
+    given_that(lipschitz > 0, "L is 0")
+    exact(case, case.w, "cost")
+    return 1 / lipschitz
+
+
+def descend(case: Case, step_size: float, steps: int = STEPS) -> Any:
+    return train(case, method="gradient", start=case.w, step_size=step_size, steps=steps, path=True)
+
+
+def rounding(case: Case, w: Array) -> tuple[float, float]:
+    """Bounds on the error of the computed cost at `w`, and on that of the gradient in norm."""
+    functions, z, points = case.subject.functions, case.design @ w, len(case.y)
+    relative = gamma(2 * points + w.size + 32)
+    value = abs(functions.value(z, case.y))
+    slope = abs(functions.derivative(z, case.y)).reshape(points, -1).sum(axis=1)
+    moved = (abs(case.design) @ abs(w)).reshape(points, -1).max(axis=1)
+    if case.subject.classes:
+        slope = slope + 2 * (case.y.ndim == 2)  # a soft label cancels against its probability
+    elif case.subject.labels == REAL:
+        moved = moved + abs(case.y)
+    bend = case.subject.loss.curvature.upper
+    if bend == np.inf:
+        bend = np.nan_to_num(abs(functions.second_derivative(z, case.y)), posinf=0)
+    slope_error = relative * (slope + bend * moved) + TINY
+    cost_error = case.shares @ (
+        relative * value + slope_error * relative * moved + slope * relative * moved
+    )
+    gradient_error = norm(abs(case.design).T @ (case.shares * slope_error))
+    penalty = relative * case.l2 * norm(w)
+    return float(cost_error + penalty * norm(w) + TINY), float(gradient_error + penalty)
+
+
+def stray(case: Case, w: Array, step_size: float) -> float:
+    """How far rounding can take one gradient step from where it should land."""
+    return float(step_size * rounding(case, w)[1] + gamma(w.size + 4) * norm(w))

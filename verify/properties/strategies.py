@@ -1,0 +1,170 @@
+"""Strategies that reach the hard places, and shrink to one point of small whole numbers.
+
+Entries of data sets and weights have at most 16 bits and are scaled by powers of two, so their scores
+are exact in floating point: all rounding that is left belongs to the functions under test.
+"""
+
+from collections.abc import Callable, Sequence
+from math import ldexp
+from typing import Any
+
+import numpy as np
+from hypothesis.strategies import DrawFn, composite
+
+from derive.formula.domains import REAL, Domain
+from verify.properties.cases import Array, Case, Point
+from verify.properties.search import choose, natural, one_in
+from verify.properties.subject import Subject, inside
+
+_ENTRIES = (0.0, 1.0, -1.0, 2.0, -2.0, 3.0, -3.0, 5.0)
+_ROW_WEIGHTS = (1.0, 2.0, 500.0, 0.0)
+_INPUTS = (1, 2, 3, 2)
+_POINTS = (1, 2, 4, 12, 12, 12, 12, 12)  # at most
+
+# Powers of two. At 2⁵ a probability rounds to 1, and at 2¹⁰ an exponential overflows.
+_MARGINS = (0, 0, -2, -2, 3, 8, 20, -20)
+_COLUMN_SCALES = (0, 0, 0, 0, 0, 4, 27, -27)
+_LABEL_SCALES = (0, 0, -2, 8)
+_MAGNITUDES = (0, 1, 2, -1, 3, 4, 5, 6, 8, 9, 10, -4, -30, 30, -1000, 990)
+
+
+@composite
+def numbers(draw: DrawFn, magnitudes: Sequence[int] = _MAGNITUDES) -> float:
+    """Whole numbers, or floats with every bit in use, from tiny to huge."""
+    if not one_in(draw, 2) and not one_in(draw, 2):
+        return choose(draw, _ENTRIES)
+    sign, magnitude = choose(draw, (1, -1)), choose(draw, magnitudes)
+    return sign * ldexp(1 + natural(draw, 7) / 127, magnitude)
+
+
+@composite
+def points(draw: DrawFn, subjects: Sequence[Subject]) -> Point:
+    subject = choose(draw, subjects)
+    if subject.classes:
+        return _multiclass_point(draw, subject)
+    z = inside(subject.scores, draw(numbers()))
+    if subject.labels.points:
+        return Point(subject, z, float(choose(draw, subject.labels.points)))
+    near_score = one_in(draw, 2)
+    return Point(subject, z, inside(subject.labels, draw(numbers()) + z * near_score))
+
+
+def _multiclass_point(draw: DrawFn, subject: Subject) -> Point:
+    classes = range(subject.classes or 0)
+    z = draw(_roughenings())(np.array([choose(draw, _ENTRIES) for _ in classes]))
+    z, y = np.ldexp(z, choose(draw, _MAGNITUDES)), choose(draw, classes)
+    if one_in(draw, 8):
+        z[y - 1] = -np.inf  # a masked class
+    return Point(subject, z, y)
+
+
+@composite
+def cases(draw: DrawFn, subjects: Sequence[Subject], tame: bool = False) -> Case:
+    """Data sets of every awkward kind or, if `tame`, those with moderate numbers only.
+
+    No choice changes the number of those after it, so that each can shrink by itself.
+    """
+    subject, inputs, count = choose(draw, subjects), choose(draw, _INPUTS), choose(draw, _POINTS)
+    bias = not one_in(draw, 4) or subject.scores != REAL
+    weighted, l2 = one_in(draw, 2), choose(draw, (0.0, 0.0, 1.0, 2.0**-6))
+    margin = 2.0 ** (-3 if tame else choose(draw, _MARGINS))
+    scales = np.array(
+        [2.0 ** (0 if tame else choose(draw, _COLUMN_SCALES)) for _ in range(max(_INPUTS))]
+    )[:inputs]
+    quirks = [quirk for quirk, odds in _QUIRKS.items() if one_in(draw, odds)]
+    roughen, recode = draw(_roughenings()), draw(_codings(subject, tame))
+
+    rows = np.array(
+        [row for _ in range(max(_POINTS)) if (row := draw(_rows(subject.labels)))]
+        or [_plain_row(subject)]
+    )[:count]
+    X, y = roughen(rows[:, :inputs]), rows[:, -2]
+    for quirk in quirks:
+        quirk(X, y)
+    weights = rows[:, -1] if weighted and rows[:, -1].any() else None
+    pair = (roughen(draw(_weights(subject.classes)))[not bias : inputs + 1] for _ in "wu")
+    w, u = ((each.T * margin / np.r_[[1.0] * bias, scales]).T for each in pair)
+    w, u = (_with_scores_in(subject.scores, X * scales, each) for each in (w, u))
+    return Case(subject, X * scales, recode(y, roughen), w, u, weights, bias, l2)
+
+
+@composite
+def _rows(draw: DrawFn, labels: Domain) -> list[float] | None:
+    """A point's inputs, then its label and its weight. It shrinks to no point at all."""
+    if not one_in(draw, 2):
+        return None
+    entries = [choose(draw, _ENTRIES) for _ in range(max(_INPUTS))]
+    return [*entries, float(choose(draw, labels.points or _ENTRIES)), choose(draw, _ROW_WEIGHTS)]
+
+
+def _plain_row(subject: Subject) -> list[float]:
+    return [1.0] * max(_INPUTS) + [float((subject.labels.points or [1])[-1]), 1.0]
+
+
+@composite
+def _weights(draw: DrawFn, classes: int | None) -> Array:
+    entries = np.array(
+        [[choose(draw, _ENTRIES) for _ in range(classes or 1)] for _ in range(max(_INPUTS) + 1)]
+    )
+    return entries if classes else entries[:, 0]
+
+
+@composite
+def _roughenings(draw: DrawFn) -> Callable[[Array], Array]:
+    """Half of the time, fractions of 12 bits are added to every entry."""
+    rough, fractions = one_in(draw, 2), np.random.default_rng(natural(draw, 4))
+    return lambda whole: whole + rough * fractions.integers(-2048, 2048, whole.shape) / 4096
+
+
+@composite
+def _codings(draw: DrawFn, subject: Subject, tame: bool) -> Callable[..., Array]:
+    """How drawn numbers become labels: indices, one-hot or soft rows, or members of the domain."""
+    style = choose(draw, range(4))
+
+    def recode(drawn: Array, roughen: Callable[[Array], Array]) -> Array:
+        if subject.classes:
+            one_hot = np.eye(subject.classes)[indices := drawn.astype(int)]
+            return (indices, indices, one_hot, (3 * one_hot + np.roll(one_hot, 1, axis=1)) / 4)[
+                style
+            ]
+        if subject.labels.points:
+            return drawn
+        scaled = np.ldexp(roughen(drawn), 0 if tame else _LABEL_SCALES[style])
+        return np.array([inside(subject.labels, label) for label in scaled])
+
+    return recode
+
+
+def _duplicate_point(X: Array, y: Array) -> None:
+    X[-1] = X[0]
+
+
+def _collinear_columns(X: Array, y: Array) -> None:
+    X[:, -1] = X[:, 0]
+
+
+def _constant_column(X: Array, y: Array) -> None:
+    X[:, 0] = 1
+
+
+def _one_class(X: Array, y: Array) -> None:
+    y[:] = y[0]
+
+
+_QUIRKS = {
+    _duplicate_point: 4,
+    _collinear_columns: 8,
+    _constant_column: 16,
+    _one_class: 8,
+}  # one in
+
+
+def _with_scores_in(scores: Domain, X: Array, w: Array) -> Any:
+    """Weights like `w` whose scores keep well inside the interval."""
+    if scores == REAL:
+        return w
+    centre = inside(scores, 0.0)
+    room = min(centre - float(scores.low), float(scores.high) - centre)
+    while np.max(np.abs(w[0] + X @ w[1:])) > room * 7 / 8:
+        w = w / 2
+    return np.r_[w[0] + centre, w[1:]]
