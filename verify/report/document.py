@@ -14,7 +14,7 @@ from typing import Any, Literal, TypeAlias
 class Span:
     """A run of a line. The text of a "math" span is LaTeX; every other text is literal."""
 
-    kind: Literal["plain", "math", "code", "strong", "verdict"]
+    kind: Literal["plain", "math", "code", "strong", "raised", "verdict"]
     text: str
 
 

@@ -1,9 +1,12 @@
 """Numbers and lists as a reader expects to see them."""
 
+import re
 from collections.abc import Iterable, Sequence
 from math import isinf, isnan
 
 from verify.report.document import Span, Text, math
+
+_EXPONENT = re.compile(r"\^(\((?:[^()^]|\([^()^]*\))+\)|\d+(?:\.\d+)?|[^\W\d]+)")
 
 
 def number_latex(value: float, digits: int = 6) -> str:
@@ -12,15 +15,26 @@ def number_latex(value: float, digits: int = 6) -> str:
     if isinf(value):
         return r"\infty" if value > 0 else r"-\infty"
     mantissa, _, exponent = f"{value + 0.0:.{digits}g}".partition("e")
-    return rf"{mantissa} \times 10^{{{int(exponent)}}}" if exponent else mantissa
+    factor = "" if mantissa == "1" else rf"{mantissa} \times "
+    return f"{factor}10^{{{int(exponent)}}}" if exponent else mantissa
 
 
 def number(value: float, digits: int = 6) -> Span:
     return math(number_latex(value, digits))
 
 
-def vector(values: Iterable[float], digits: int = 6) -> Span:
-    return math("(" + r",\, ".join(number_latex(value, digits) for value in values) + ")")
+def vector(values: Iterable[float], digits: int = 6) -> Text:
+    first, *rest = (number(value, digits) for value in values)
+    return ("(", first, *((", ", entry) for entry in rest), ")")
+
+
+def typeset(text: str) -> Text:
+    """A sentence of `derive`'s, with each exponent such as e^(−t) raised."""
+    pieces = _EXPONENT.split(text)
+    return tuple(
+        Span("raised", piece[1:-1] if piece[0] == "(" else piece) if index % 2 else piece
+        for index, piece in enumerate(pieces)
+    )
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

@@ -15,7 +15,6 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, get_font
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 from numpy.typing import NDArray
-from PIL import Image
 
 from verify.report.document import Panel
 
@@ -27,7 +26,7 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6
 MARKERS = "os^Dv"
 HALF, THIRD = (4.3, 3.3), (3.0, 2.8)  # inches, for a panel that takes this share of the page
 
-_DOTS_PER_INCH = 200
+_DOTS_PER_INCH = 160
 _LONGEST_LABEL = 36
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -62,12 +61,8 @@ class Frame:
 
     def panel(self, axes: Any) -> Panel:
         _add_legend(axes)
-        canvas = FigureCanvasAgg(axes.figure)
-        canvas.draw()
-        # A palette makes the file a third of the size, and the page holds every plot.
-        picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
         png = BytesIO()
-        picture.quantize(method=Image.Quantize.MAXCOVERAGE).save(png, "png")
+        FigureCanvasAgg(axes.figure).print_png(png, metadata={"Software": None})
         return Panel(self.name, self.title, png.getvalue())
 
 

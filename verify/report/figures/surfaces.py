@@ -23,7 +23,7 @@ class Grid:
 def plot_surface(frame: Frame, grid: Grid, points: dict[int, Array] | None = None) -> Panel:
     """`points` holds rows of three coordinates, by the index of their colour."""
     axes = frame.axes()
-    axes.view_init(elev=24, azim=_from_the_low_side(grid))
+    axes.view_init(elev=24, azim=_from_the_low_side(grid) + (45 if points else 0))
     for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
         axis.set_pane_color("white")
     look = {"color": "#c9d2dc", "alpha": 0.55} if points else {"cmap": _shades()}

@@ -135,5 +135,7 @@ def _span(span: Span) -> str:
             return _formula(span.text, display=False)
         case "code" | "strong":
             return f"<{span.kind}>{literal}</{span.kind}>"
+        case "raised":
+            return f"<sup>{literal}</sup>"
         case "verdict":
             return f'<span class="verdict {literal}">{literal}</span>'

@@ -1,10 +1,10 @@
 """The report as strict JSON: its results at full precision, then the document itself."""
 
-import json
 from dataclasses import fields, is_dataclass
 from typing import Any
 
 from verify.report.document import Document, Panel, Span, spans
+from verify.strict_json import json_text
 
 
 def to_json(document: Document) -> str:
@@ -14,7 +14,7 @@ def to_json(document: Document) -> str:
         "lead": _data(document.lead),
         "sections": _data(document.sections),
     }
-    return json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+    return json_text(content) + "\n"
 
 
 def _data(value: Any) -> Any:

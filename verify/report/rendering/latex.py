@@ -23,6 +23,8 @@ from verify.report.rendering.breaking import clauses
 from verify.report.rendering.tex_text import literal
 
 _HEADINGS = ("section", "subsection", "subsubsection")
+_CHARACTERS_A_LINE = 88
+_LONGEST_UNBROKEN = 30
 _COLOURS = {
     "proved": "good",
     "passed": "sampled",
@@ -57,12 +59,16 @@ def _block(block: Block, level: int) -> str:
             return _table(block)
         case Figure(panels, caption):
             width = f"{0.99 / max(len(panels), 1.7):.3f}"
-            images = "".join(rf"\includegraphics[width={width}\linewidth]{{{p.path}}}" for p in panels)
+            images = "".join(
+                rf"\includegraphics[width={width}\linewidth]{{{p.path}}}" for p in panels
+            )
             return f"\\plots{{{images}}}\n{{{_text(caption)}}}"
         case Proof(lines):
             return "\n".join(map(_line, lines))
         case Fold(summary, inner):
-            return f"\\begin{{detail}}{{{_text(summary)}}}\n{_blocks(inner, level)}\n\\end{{detail}}"
+            return (
+                f"\\begin{{detail}}{{{_text(summary)}}}\n{_blocks(inner, level)}\n\\end{{detail}}"
+            )
         case Section(title, inner):
             return f"\\{_HEADINGS[level]}{{{_text(title)}}}\n\n{_blocks(inner, level + 1)}"
 
@@ -90,8 +96,12 @@ def _columns(table: Table) -> str:
         max(sum(len(span.text) for span in spans(cell)) for cell in column)
         for column in zip(table.header, *table.rows, strict=True)
     ]
-    sized = list(zip(table.columns, lengths, strict=True))
-    taken = sum(min(length, 16) / 90 for kind, length in sized if kind != "p") + len(sized) / 45
+    sized = [
+        ("p" if length > _LONGEST_UNBROKEN else kind, length)
+        for kind, length in zip(table.columns, lengths, strict=True)
+    ]
+    taken = sum(length + 2 for kind, length in sized if kind != "p") / _CHARACTERS_A_LINE
+    taken += 0.02 * len(sized)  # the gaps between columns
     room = max(1 - taken, 0.2) / (sum(length**0.5 for kind, length in sized if kind == "p") or 1)
     return "".join(
         rf">{{\raggedright\arraybackslash}}p{{{room * length**0.5:.2f}\linewidth}}"
@@ -130,5 +140,7 @@ def _span(span: Span) -> str:
             return rf"\texttt{{{_code(span.text)}}}"
         case "strong":
             return rf"\textbf{{{literal(span.text)}}}"
+        case "raised":
+            return rf"\textsuperscript{{{literal(span.text)}}}"
         case "verdict":
             return rf"\verdict{{{_COLOURS.get(span.text, 'open')}}}{{{literal(span.text)}}}"

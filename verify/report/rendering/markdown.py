@@ -95,6 +95,8 @@ def _span(span: Span) -> str:
             return f"{fence} {literal} {fence}" if "`" in literal else f"`{literal}`"
         case "plain":
             return _escaped(literal)
+        case "raised":
+            return f"<sup>{_escaped(literal)}</sup>"
         case "strong" | "verdict":
             return f"**{_escaped(literal)}**"
 

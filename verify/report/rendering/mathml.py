@@ -13,7 +13,9 @@ from latex2mathml.converter import convert_to_element
 
 _THIN = "0.1667em"
 _BARS = {"|", "‖"}
-_ENDS_AN_OPERAND = _BARS | {")", "]", "}", "′", "″", "!", "∞"}
+_LIMITS = {"msub": "munder", "msubsup": "munderover"}
+_PRIMES = {"′", "″", "‴"}
+_ENDS_AN_OPERAND = _BARS | {")", "]", "}", "!", "∞"}
 
 # A browser swaps each lone letter for its mathematical italic, which the page never spells out.
 _ITALICS = [*range(0x1D434, 0x1D468), 0x210E, *range(0x1D6E2, 0x1D71C)]
@@ -26,21 +28,31 @@ def to_mathml(latex: str, *, display: bool = False) -> str:
         # The converter writes characters as entities, and leaves a user's "<" as it is.
         element.text = element.text and unescape(element.text)
     for element in root.iter():
-        _space_as_tex_does(element)
+        _set_as_tex_does(element)
+        if element.tag in {"mrow", "mtd", "mstyle"}:
+            _space_as_tex_does(element)
     return tostring(root, encoding="unicode", short_empty_elements=False)
 
 
+def _set_as_tex_does(element: Element) -> None:
+    """Mend the bars, limits, accents and primes that the converter leaves to the browser."""
+    if element.tag == "mo" and (element.text in _BARS or element.text in {"/", "⊤", "∇", "∂"}):
+        element.attrib |= {"lspace": "0", "rspace": "0"}
+    if element.tag in _LIMITS and element[0].text == "∑":
+        element.tag = _LIMITS[element.tag]  # the browser moves them aside again in running text
+    if element.tag == "mover":
+        element.set("accent", "true")
+    if element.tag == "msup" and element[1].text in _PRIMES:
+        element.tag = "mrow"  # the font's primes are already raised
+    if _is_name(element):
+        element.tag = "mo"
+        element.attrib = {"lspace": "0", "rspace": "0", "movablelimits": "false"}
+
+
 def _space_as_tex_does(row: Element) -> None:
-    """Mend the spacing of names, bars and signs, which the converter leaves to the browser."""
-    if row.tag == "mo" and (row.text in _BARS or row.text in {"/", "⊤", "∇", "∂"}):
-        row.attrib |= {"lspace": "0", "rspace": "0"}
-    if _is_name(row):
-        row.tag = "mo"
-        row.attrib = {"lspace": "0", "rspace": "0", "movablelimits": "false"}
-    if row.tag not in {"mrow", "mtd", "mstyle"}:
-        return
+    """No gap after a leading sign, and a thin one beside a name such as log."""
     for left, right in reversed(list(pairwise(row))):
-        if right.text in {"−", "+"} and _is_operator(left):
+        if right.text in {"−", "+"} and (_is_operator(left) or left.tag == "mspace"):
             right.set("form", "prefix")
         after_name = _is_name(_base(left)) and not (_is_operator(right) or _is_bracketed(right))
         before_name = _is_name(_base(right)) and not _is_operator(left)

@@ -1,0 +1,89 @@
+"""The outline of a report on the loss for K classes."""
+
+import numpy as np
+
+import derive
+from derive.costs.multinomial import MultinomialLoss
+from derive.costs.three_classes import share_of_class
+from verify.core import Multinomial
+from verify.properties import Checks
+from verify.report.document import Block, Document, Equation, Section, paragraph, prose
+from verify.report.examples.errors import Errors, measure_errors, probe_scores
+from verify.report.examples.recipe import run_recipe
+from verify.report.examples.samples import three_classes
+from verify.report.examples.study import Study
+from verify.report.sections import verdicts
+from verify.report.sections.class_regions import regions_figure
+from verify.report.sections.code import code_section
+from verify.report.sections.descent import race_section
+from verify.report.sections.fit import describe_data, fit_section
+from verify.report.sections.proofs import ProofWriter
+from verify.report.sections.properties import properties_section
+from verify.report.sections.three_classes import guess_section, recipe_section, training_section
+from verify.tables import Dataset
+
+
+def multiclass_report(
+    loss: MultinomialLoss, f: Multinomial, checks: Checks, data: Dataset | None
+) -> Document:
+    proofs, errors = ProofWriter(), _errors(f)
+    rows = [
+        *verdicts.lipschitz_row(loss.claims),
+        verdicts.findings_row("The derivation", loss.claims),
+        *verdicts.test_rows(errors, checks),
+    ]
+    where = prose("for three classes with scores $(z, 0, 0)$, the first being the true one")
+    sections = [
+        verdicts.verdicts_section(loss, rows, prose(r", where $H = \mathrm{diag}(p) - pp^\top$.")),
+        Section("The derivation", [*map(proofs.finding, loss.claims)]),
+        code_section(f, errors, where),
+        properties_section(checks),
+        *(_examples(f, proofs) if data is None else [_on_data(Study("data", f, data))]),
+    ]
+    return Document("The multiclass softmax cost", _lead(), sections)
+
+
+def _lead() -> list[Block]:
+    return [
+        paragraph(
+            "The cross-entropy of $K$ classes, which lossproof calls `multinomial`. Its `softmax` "
+            "is the two-class Softmax cost, or logistic loss."
+        ),
+        Equation(r"\ell(z, y) = -\sum_k y_k \log p_k, \qquad p_k = \frac{e^{z_k}}{\sum_j e^{z_j}}"),
+        paragraph(
+            r"There are $P$ points with $N$ inputs each. $\mathring{x}$ is a point's "
+            r"inputs with a leading 1, and those are the rows of $\mathring{X}$. Class $k$ has the "
+            r"weights $w_k$ and the score $z_k = \mathring{x}^\top w_k$. "
+            r"A label $y$ is one-hot, or any probabilities that add up to 1. The cost $g$ "
+            r"is the mean of the points' losses."
+        ),
+    ]
+
+
+def _errors(f: Multinomial) -> Errors:
+    """Along the scores (z, 0, 0) the loss is a formula in one score, which balls can evaluate."""
+    formula = derive.loss("-log(exp(z)/(exp(z) + 2))").formula
+    z = probe_scores(formula)
+    point = np.outer(z, [1, 0, 0]), np.zeros(len(z), dtype=int)
+    generated = [f.value(*point), f.derivative(*point)[:, 0], f.second_derivative(*point)[:, 0, 0]]
+    return measure_errors(formula, z, 0.0, generated)
+
+
+def _examples(f: Multinomial, proofs: ProofWriter) -> list[Section]:
+    study = Study("three-classes", f, three_classes())
+    best = share_of_class(np.bincount(study.groups).tolist())
+    recipe = run_recipe(study.data.X[:, 0])
+    return [
+        guess_section(study, best, proofs.body(best)),
+        recipe_section(study, recipe),
+        training_section(study, recipe),
+    ]
+
+
+def _on_data(study: Study[Multinomial]) -> Section:
+    blocks = [
+        *describe_data(study),
+        fit_section(study, [regions_figure(study)]),
+        race_section(study),
+    ]
+    return Section(f"Predicting {study.data.target}", blocks)
