@@ -7,7 +7,7 @@ from math import nextafter
 from sympy import Add, Expr, Float, Mul, Rational, S, Symbol
 
 from derive.codegen.forms import bracketed, choice, constant, opened, same, total
-from derive.formula.language import log1p
+from derive.formula.language import log1p, y
 from derive.rewriting.algebra import collected, factor, normal
 from derive.rewriting.guide import Guide
 from derive.rewriting.heads import TAILS, Exp, Power
@@ -54,7 +54,11 @@ class Arranger:
         terms = collected(base, self.guide.x)
         scale = S(self.guide.sign(base))
         if self.scaled and base.has_free(self.guide.x):
-            scale *= self.guide.dominant(base)[0]
+            varying, steady = self.guide.dominant(base)
+            scales = (
+                atom**n for atom, n in factor(steady)[1].items() if atom.is_Symbol and atom != y
+            )
+            scale *= Mul(varying, *scales)
         elif self.guide.x in terms:
             scale *= abs(factor(terms[self.guide.x])[0])  # 10x − 3 overflows before x − 0.3 does
         return scale, total(self(varying / scale * steady) for varying, steady in terms.items())

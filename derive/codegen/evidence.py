@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sympy import Expr
 
 from derive.balls.contract import HUGE, MOVE, ULPS, Array, exact_range, floats, widened
-from derive.balls.reference import derivatives
+from derive.balls.reference import Point, derivatives
 from derive.codegen.sampling import Points, joined
 from derive.formula.definition import Formula
 from derive.formula.domains import REAL
@@ -35,10 +35,8 @@ class Evidence:
         found = np.zeros((3, 3, len(at_seam)))
         for k, in_full in enumerate(at_seam | np.isinf(points[z])):
             point = {name: float(values[k]) for name, values in points.items()}
-            if in_full:
-                found[:2, :, k] = exact_range(expression, point, formula)
-            else:
-                found[:, :, k] = _to_first_order(expression, point, formula.labels == REAL)
+            estimate = None if in_full else _to_first_order(expression, point, formula)
+            found[:, :, k] = estimate or (*exact_range(expression, point, formula), np.zeros(3))
         return cls(points, *found)
 
     @classmethod
@@ -56,13 +54,16 @@ class Evidence:
 
 
 @np.errstate(all="ignore")
-def _to_first_order(expression: Expr, point: dict, label_moves: bool) -> tuple[Array, ...]:
+def _to_first_order(expression: Expr, point: Point, formula: Formula) -> tuple[Array, ...] | None:
+    """Low, high and slack; or None on the brink of overflow, where that is too rough."""
     balls = derivatives(expression, point, 3)
+    if any(abs(abs(ball) / HUGE - 1) < 1e-11 for ball in balls[:3]):
+        return None
     exact = floats(balls[:3])
-    # Whether a result just overflows or just does not turns on its last bit.
-    exact[[abs(abs(ball) / HUGE - 1) < 1e-11 for ball in balls[:3]]] = np.nan
     slack = np.array([float((slope * point[z] * MOVE).abs_lower()) for slope in balls[1:]])
-    if label_moves and point[y]:
+    if formula.labels == REAL and point[y]:
         moved = derivatives(expression, {**point, y: point[y] * (1 - MOVE)}, 2)
-        slack += np.nan_to_num([float((a - b).abs_lower()) for a, b in zip(moved, balls)])
+        slack += np.nan_to_num(
+            [float((a - b).abs_lower()) for a, b in zip(moved, balls[:3], strict=True)]
+        )
     return exact, exact, np.where(np.isfinite(slack) & np.isfinite(exact), slack, 0.0)

@@ -75,6 +75,7 @@ def parts(form: Expr) -> frozenset[Expr]:
     return frozenset(part for part in preorder_traversal(form) if part.args or part == slow)
 
 
+@lru_cache(maxsize=16384)
 def cost(form: Expr, shared: frozenset[Expr] = frozenset()) -> int:
     """Roughly how many multiplications' time a form takes, if `shared` parts come free."""
     return sum(map(_cost, parts(form) - shared))

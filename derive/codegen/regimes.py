@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import product
 from math import inf, nextafter
 
 import numpy as np
@@ -12,6 +13,7 @@ from derive.codegen.forms import SIZE, X, below, choice, cost, slow, up_to
 from derive.codegen.merging import Judge, Mask, joined
 
 _MOST_REGIMES = 6
+_CHEAP = 8  # no split at 0 could cost less
 
 
 @dataclass(frozen=True)
@@ -26,28 +28,33 @@ class Covering:
     def cover(self, points: Mask) -> Expr:
         options = [self._listed(points, _MOST_REGIMES)[0]]
         negative = self.features[X] < 0
-        if (points & negative).any() and (points & ~negative).any():
-            sides = (
-                self._on_side(points & side, k) for side, k in ((negative, -1), (~negative, 1))
-            )
-            options.append(joined(below(X, 0), *sides, judge=self.judge))
+        if (
+            self._cost(options[0]) > _CHEAP
+            and (points & negative).any()
+            and (points & ~negative).any()
+        ):
+            sides = self._on_side(points & negative, -1), self._on_side(points & ~negative, 1)
+            options += [joined(below(X, 0), *pair, judge=self.judge) for pair in product(*sides)]
         return min(options, key=self._cost)
 
-    def _on_side(self, points: Mask, sign: int) -> Expr:
-        shared = frozenset(part.xreplace({SIZE: sign * X}) for part in self.shared)
-        return replace(self, shared=shared)._listed(points, _MOST_REGIMES)[0]
+    def _on_side(self, points: Mask, sign: int) -> list[Expr]:
+        """A few cheap forms for one side of 0: the cheapest may share least with the other side."""
+        side = replace(self, shared=frozenset(p.xreplace({SIZE: sign * X}) for p in self.shared))
+        return side._enough(points)[:3] or [side._listed(points, _MOST_REGIMES)[0]]
 
     def _cost(self, form: Expr) -> int:
         return cost(form, self.shared)
 
-    def _cheapest(self, points: Mask) -> Expr | None:
-        enough = (form for form, holds in self.holds.items() if holds[points].all())
-        return min(enough, key=self._cost, default=None)
+    def _enough(self, points: Mask) -> list[Expr]:
+        """The forms that hold at all the points, cheapest first."""
+        return sorted(
+            (f for f, holds in self.holds.items() if not (points > holds).any()), key=self._cost
+        )
 
     def _listed(self, points: Mask, regimes: int) -> tuple[Expr, Mask]:
         """A form for the points, and where it holds. Regimes are peeled off from the ends."""
-        if (form := self._cheapest(points)) is not None:
-            return form, self.holds[form]
+        if enough := self._enough(points):
+            return enough[0], self.holds[enough[0]]
         peels = list(self._peels(points)) if regimes > 1 else []
         if not peels:
             return slow, points
@@ -64,20 +71,22 @@ class Covering:
 
     def _peels(self, points: Mask) -> Iterator[tuple[Expr, Expr, int, Mask]]:
         """Each form, taken from one end of a feature for as long as it holds, and what is left."""
-        for feature, measured in self.features.items():
-            for direction in (1, -1):
-                values = direction * measured
-                least = values[points].min()
-                for form, holds in self.holds.items():
-                    if (limit := values[points & ~holds].min()) > least:
-                        yield form, feature, direction, points & (values >= limit)
+        forms = sorted(self.holds, key=self._cost)
+        failing = points & ~np.array([self.holds[form] for form in forms])
+        for (feature, measured), direction in product(self.features.items(), (1, -1)):
+            values = direction * measured
+            reach = values[points].min()
+            for form, limit in zip(forms, np.where(failing, values, inf).min(axis=1), strict=True):
+                if limit > reach:  # a dearer form is of use only if it reaches further
+                    yield form, feature, direction, points & (values >= limit)
+                    reach = limit
 
     def _merit(self, peel: tuple[Expr, Expr, int, Mask]) -> tuple[int, int]:
         """Best is the cheapest peel that one more form completes, and then the one that leaves least."""
         form, feature, _, rest = peel
-        if (other := self._cheapest(rest)) is None:
+        if not (enough := self._enough(rest)):
             return int(rest.sum()), self._cost(form) + self._cost(feature)
-        return 0, self._cost(choice(feature, form, other))
+        return 0, self._cost(choice(feature, form, enough[0]))
 
 
 def _comparison(feature: Expr, direction: int, threshold: float) -> Expr:

@@ -17,21 +17,9 @@ Program = Callable[[Points], Sequence[Array]]
 LABEL_DECADES, PARAMETER_DECADES = 30, 6
 
 _EDGES = (
-    0,
-    5e-324,
-    1e-300,
-    1e-160,
-    1,
-    40,
-    705,
-    710.2,
-    730,
-    750,
-    1450,
-    1.5e154,
-    1e200,
-    HUGE,
-    np.inf,
+    *(0, 5e-324, 1e-300, 1e-160, 1e-100, 1, 40),
+    *(355, 705, 709, 710.2, 730, 750, 1415, 1450, 1e4),  # where exponentials run out
+    *(1e50, 1e78, 1e103, 1.5e154, 1e200, 1e260, 1e300, 1e308, HUGE, np.inf),  # and where powers do
 )
 _SCAN = np.concatenate([np.geomspace(1e-8, 2e3, 400), np.geomspace(3e3, 1e308, 100), [HUGE]])
 

@@ -8,13 +8,16 @@ from sympy import Expr, Float, S
 
 from derive.balls.contract import Array
 from derive.codegen import candidates
-from derive.codegen.forms import SIZE, X, as_written, choice, opened, slow
+from derive.codegen.balancing import balanced
+from derive.codegen.forms import SIZE, X, as_written, choice, cost, opened, slow
 from derive.codegen.merging import Mask
 from derive.codegen.printer import compiled
 from derive.codegen.regimes import Covering
 from derive.codegen.sampling import Points
 from derive.formula.language import absolute, differentiate, y
 
+_TELLING_SIZES = (-1e4, 1e4, -1e-4, 1e-4, -1e20, 1e20)
+_MOST_FAILURES = 10
 _MOST_GUIDES, _MOST_RETRIES = 14, 3  # in one round
 
 
@@ -28,6 +31,7 @@ class Pool:
     forms: dict[Expr, None] = field(default_factory=dict)
     features: dict[Expr, None] = field(default_factory=dict)
     guides: list[candidates.Point] = field(default_factory=list)
+    exhausted: list[float] = field(default_factory=list)
     chosen: Expr = slow
 
     def __post_init__(self) -> None:
@@ -48,54 +52,64 @@ class Search:
 
     def __post_init__(self) -> None:
         self.holds: dict[Expr, Mask] = {}
-        self.exhausted = np.zeros(len(self.low), dtype=bool)
 
     def best(self, leads: Sequence[candidates.Point], shared: frozenset[Expr]) -> Expr:
         """The cheapest covering. `leads` guided a lower derivative, whose parts may be shared."""
         self._measure(self.pool.forms)
+        if not self.pool.guides and not self._held().all():
+            leads = [*leads, *map(self._point, _far_and_near(self.points[X]))]
         for lead in leads:
             if lead not in self.pool.guides:
                 self.pool.guides.append(lead)
                 self._measure(candidates.rewritten(self.pool.expression, self.pool.zeros, lead))
         self._extend()
+        if self.pool.chosen != slow:
+            self._try_everything(~self.judge(self.pool.chosen))
         for _ in range(_MOST_RETRIES):
-            if not (form := self._covered(shared)).has(slow):
+            form = self._covered(shared)
+            if not (form.has(slow) and self._try_everything(~self.judge(form))):
                 return form
-            # Each point may have its form, and yet no threshold part them: try every kind there.
-            left = np.flatnonzero(~self.judge(form) & self._held() & ~self.exhausted)
-            if not left.size:
-                return form
+        return self._covered(shared)
+
+    def _try_everything(self, failing: Mask) -> bool:
+        """Each point may have its form, and yet no threshold part them. Look for better forms."""
+        left = np.flatnonzero(failing & ~self._exhausted())
+        if left.size:
             k = _most_telling(left, self.points[X])
             list(self._attempts(k))
-            self._give_up_near(k)
-        return self._covered(shared)
+            self.pool.exhausted.append(self.points[X][k])
+        return bool(left.size)
 
     def judge(self, form: Expr) -> Mask:
         return judged([form], self.points, self.low, self.high)[0]
 
     def _extend(self) -> None:
         for _ in range(_MOST_GUIDES):
-            if not (wanting := np.flatnonzero(~self._held() & ~self.exhausted)).size:
+            if not (wanting := np.flatnonzero(~self._held() & ~self._exhausted())).size:
                 return
             k = _most_telling(wanting, self.points[X])
             if not any(self._held()[k] for _ in self._attempts(k)):
-                self._give_up_near(k)
+                self.pool.exhausted.append(self.points[X][k])
 
     @np.errstate(all="ignore")
-    def _give_up_near(self, k: int) -> None:
-        x = self.points[X]
-        self.exhausted |= (np.abs(x / x[k] - 1) < 0.1) | (x == x[k])
+    def _exhausted(self) -> Mask:
+        """The points near which every kind of form has been tried, or all if too many have."""
+        x, tried = self.points[X], np.array(self.pool.exhausted)[:, None]
+        near = ((np.abs(x / tried - 1) < 0.1) | (x == tried)).any(axis=0)
+        return near | (len(tried) >= _MOST_FAILURES)
+
+    def _point(self, k: int) -> candidates.Point:
+        return {name: float(values[k]) for name, values in self.points.items()}
 
     def _attempts(self, k: int) -> Iterator[None]:
         """Add forms for the k-th point, the plainest kind first, pausing after each kind."""
-        point = {name: float(values[k]) for name, values in self.points.items()}
-        pool = self.pool
+        point, pool = self._point(k), self.pool
         ends = {self.low[k], self.high[k]}
         if np.isinf(point[X]) or ends <= {np.inf} or ends <= {-np.inf}:
             middle = self.low[k] / 2 + self.high[k] / 2
             self._measure([] if np.isnan(middle) else [S(Float(middle) if middle else 0)])
         pool.guides.append(point)
-        self._measure(candidates.rewritten(pool.expression, pool.zeros, point))
+        self._measure(forms := candidates.rewritten(pool.expression, pool.zeros, point))
         if abs(point[X]) < 1:  # the form for the other side of 0 may serve both, and be shorter
             self._measure(
                 candidates.rewritten(pool.expression, pool.zeros, {**point, X: -point[X]})
@@ -104,6 +118,8 @@ class Search:
         if pool.expression.is_Add:
             self._measure(candidates.rewritten(pool.expression, pool.zeros, point, by_term=True))
             yield
+        self._measure(balanced(form, point) for form in forms)
+        yield
         for source in (
             candidates.shifted(pool.expression, pool.zeros, point),
             candidates.series(pool.function, pool.order, point),
@@ -130,7 +146,12 @@ class Search:
         features = list(self.pool.features)
         measured = dict(zip(features, compiled(features)(self.points), strict=True))
         known = {feature: v for feature, v in measured.items() if not np.isnan(v).any()}
-        return Covering(holds, known, self.judge, shared).cover(np.ones(len(self.low), dtype=bool))
+        cheap = {feature: values for feature, values in known.items() if cost(feature) < 10}
+        everywhere = np.ones(len(self.low), dtype=bool)
+        form = Covering(holds, cheap, self.judge, shared).cover(everywhere)
+        if form.has(slow) and len(known) > len(cheap):
+            return Covering(holds, known, self.judge, shared).cover(everywhere)
+        return form
 
 
 def judged(forms: Sequence[Expr], points: Points, low: Array, high: Array) -> list[Mask]:
@@ -144,3 +165,10 @@ def _most_telling(wanting: Array, x: Array) -> int:
     with np.errstate(divide="ignore"):
         decades = np.abs(np.log10(np.abs(x[wanting])))
     return int(wanting[np.argmin(np.abs(decades - 4))])
+
+
+def _far_and_near(x: Array) -> list[int]:
+    """On each side of 0, the points nearest to a small, a large and a huge size."""
+    with np.errstate(all="ignore"):
+        distances = (np.abs(np.log(x / size)) for size in _TELLING_SIZES)
+        return list(dict.fromkeys(int(np.nanargmin(d)) for d in distances if np.isfinite(d).any()))

@@ -161,7 +161,7 @@ class _Leaves:
         pool, below = self.pools[function, self.order], self.pools.get((function, 0))
         if not inside.any():
             return next(iter(pool.forms))
-        leads = below.guides[:3] if below and self.order else []
+        leads = below.guides[:4] if below and self.order else []
         shared = parts(below.chosen) if below and self.order == 1 else frozenset()
         points = {name: values[inside] for name, values in self.points.items()}
         for low, high in self.bounds:
