@@ -1,6 +1,6 @@
 """`verify.audit`: read the caller's claims, and hand each to the audit for its kind."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -8,19 +8,19 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from verify.auditing.brief import Brief
-from verify.auditing.claims import ORDERS, pointwise_claim
-from verify.auditing.costs import ARGUMENTS, QUANTITIES, audit_cost
-from verify.auditing.formulas import audit_formula
-from verify.auditing.lipschitz import audit_lipschitz
-from verify.auditing.objectives import audit_objective
-from verify.auditing.pointwise import audit_code
+from verify.auditing.calling import Function
+from verify.auditing.claims import ORDERS
+from verify.auditing.kinds.costs import ARGUMENTS, QUANTITIES, audit_cost
+from verify.auditing.kinds.formulas import audit_formula
+from verify.auditing.kinds.lipschitz import audit_lipschitz
+from verify.auditing.kinds.objectives import audit_objective
+from verify.auditing.kinds.pointwise import audit_function
 from verify.auditing.results import Audit, Judgement
+from verify.auditing.sampling import Sample, shared
 from verify.core.parameters import read_l2
 from verify.errors import InputError
 from verify.properties.search import require_effort
 from verify.properties.subject import read_loss
-
-Function = Callable[..., Any]
 
 _MOST_CLASSES = 20
 
@@ -72,19 +72,10 @@ def audit(
         raise InputError(f"There is nothing to audit. Give at least one of: {', '.join(given)}.")
     require_effort(examples, seed)
     _require_options(limit, dtype, classes)
-    brief = Brief(
-        read_loss(loss),
-        float(limit),
-        np.dtype(dtype),
-        classes,
-        upper_bound,
-        up_to_constant,
-        bias,
-        read_l2(l2),
-        examples,
-        seed,
-    )
-    return Audit(brief.loss.name, tuple(_judge(claims, _read_order(order), brief)))
+    sample = shared(Sample(read_loss(loss), classes, float(limit), examples, seed))
+    brief = Brief(sample, np.dtype(dtype), upper_bound, up_to_constant, bias, read_l2(l2))
+    with np.errstate(all="ignore"):
+        return Audit(brief.loss.name, tuple(_judge(claims, _read_order(order), brief)))
 
 
 def _judge(claims: Mapping[str, Any], order: tuple[str, ...], brief: Brief) -> Iterator[Judgement]:
@@ -94,10 +85,11 @@ def _judge(claims: Mapping[str, Any], order: tuple[str, ...], brief: Brief) -> I
         elif name in ORDERS and not callable(claim):
             yield audit_formula(name, claim, brief)
         elif name in ORDERS:
-            yield audit_code(pointwise_claim(name, claim, order == ("y", "z"), brief), brief)
+            yield audit_function(name, claim, order == ("y", "z"), brief)
         elif not callable(claim):
             raise InputError(
-                f"The {name} must be a function. For a formula in z and y, use one of: {', '.join(ORDERS)}."
+                f"The {name} must be a function. A formula in z and y is one of: "
+                f"{', '.join(ORDERS)}."
             )
         elif name in QUANTITIES:
             yield audit_cost(

@@ -1,21 +1,20 @@
-"""A claimed ℓ, ℓ′ or ℓ″, and how to call someone else's code to get it."""
+"""A claimed ℓ, ℓ′ or ℓ″, as something that can be evaluated at points."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from inspect import signature
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from verify.auditing.brief import Brief
-from verify.errors import InputError
-from verify.properties.cases import Array, Point
-from verify.properties.subject import Subject
+from derive.formula.domains import REAL
+from verify.auditing.calling import labels_for, numbers
+from verify.core import Array
+from verify.properties.cases import Point
+from verify.properties.subject import Subject, inside
 
 ORDERS = {"value": 0, "derivative": 1, "second_derivative": 2}
 SYMBOLS = ("ℓ", "ℓ′", "ℓ″")
-
-_WEIGHT_KEYWORDS = ("sample_weight", "sample_weights", "weight", "weights", "w")
 
 Call = Callable[[Subject, Any, Any], Any]  # takes scores and labels, and may do or raise anything
 
@@ -28,6 +27,7 @@ class Claim:
     dtype: Any = np.float64
     diagonal: bool = False  # of a multiclass ℓ″
     one_hot: bool = False  # whether multiclass labels go in as rows
+    on_swapping: str = ""  # what to tell a caller whose arguments are the other way round
 
     def at(self, points: Sequence[Point]) -> Array:
         """The claimed values, with NaN where the code raises."""
@@ -49,11 +49,25 @@ class Claim:
 
     def then(self, change: Callable[[Subject, Any, Array], Any]) -> "Claim":
         """The same code, with its result changed on the way out, given the labels."""
-        return replace(
-            self,
-            call=lambda subject, z, y: change(subject, y, self._raw(subject, z, y)),
-            one_hot=False,
-        )
+
+        def call(subject: Subject, z: Array, y: Array) -> Any:
+            return change(subject, y, self._raw(subject, z, y))
+
+        return replace(self, call=call, one_hot=False)
+
+    def with_constant_restored(self) -> "Claim":
+        """A claimed value, moved so that for each label it is right at one score."""
+
+        @cache
+        def correction(subject: Subject, y: float) -> float:
+            score = inside(subject.scores, float(y) if subject.labels == REAL else 0.0)
+            anchor = Point(subject, np.zeros(subject.classes) if subject.classes else score, y)
+            return float(anchor.exact[0] - self.at([anchor])[0])
+
+        def restored(subject: Subject, labels: Array, values: Array) -> Array:
+            return values.reshape(labels.size) + [correction(subject, y) for y in labels.flat]
+
+        return self.then(restored)
 
     def complaint(self, point: Point) -> str | None:
         """Why the code gives no number at this point, if it gives none."""
@@ -76,9 +90,7 @@ class Claim:
                 return outcome
             errors.append(outcome)
         # The telling error is not the one that comes of getting a number for an array.
-        return min(
-            errors, key=lambda error: isinstance(error, TypeError | AttributeError | IndexError)
-        )
+        return min(errors, key=lambda e: isinstance(e, TypeError | AttributeError | IndexError))
 
     def _attempt(self, subject: Subject, z: Array, y: Array) -> Array | Exception:
         shape = (y.size, *self.shape(subject))
@@ -93,74 +105,5 @@ class Claim:
     @np.errstate(all="ignore")
     def _raw(self, subject: Subject, z: Array, y: Array) -> Array:
         """One call, on copies that the code is free to overwrite."""
-        if subject.classes:
-            y = (
-                np.eye(subject.classes, dtype=self.dtype)[y.astype(int)]
-                if self.one_hot
-                else y.astype(int)
-            )
-        else:
-            y = y.astype(self.dtype)
+        y = labels_for(y, subject.classes, self.one_hot, self.dtype)
         return numbers(self.call(subject, z.astype(self.dtype), y))
-
-
-def numbers(result: Any) -> Array:
-    """What audited code returned, as floats. It may be a tensor that carries its own gradient."""
-    array = np.asarray(result.detach() if hasattr(result, "detach") else result)
-    if array.dtype.kind not in "biuf":
-        raise ValueError(f"the result is {result!r:.40}, which is not real numbers")
-    return array.astype(float)
-
-
-def pointwise_claim(
-    name: str, function: Callable[..., Any], labels_first: bool, brief: Brief
-) -> Claim:
-    invoke = with_parameters(name, function, 2, brief)
-
-    def call(subject: Subject, z: Any, y: Any) -> Any:
-        return invoke(subject, y, z) if labels_first else invoke(subject, z, y)
-
-    return Claim(name, ORDERS[name], call, brief.dtype)
-
-
-def with_parameters(
-    name: str, function: Callable[..., Any], arguments: int, brief: Brief, *keywords: str
-) -> Callable[..., Any]:
-    """`function`, to be called with a subject first, whose parameters it gets if it names them."""
-    fixed = {} if brief.subjects[0].classes else brief.loss.formula.values
-    given = {
-        str(key): float(value)
-        for key, value in fixed.items()
-        if str(key) in parameter_names(function)
-    }
-    free = brief.subjects[0].values
-    if not _accepts(function, arguments, *given, *free, *keywords):
-        wanted = f"{arguments} argument{'s' * (arguments > 1)}" + "".join(
-            f", and {key} by name" for key in free
-        )
-        raise InputError(f"The {name} must be a function that takes {wanted}.")
-    return lambda subject, *values, **more: function(*values, **given, **subject.values, **more)
-
-
-def _accepts(function: Callable[..., Any], arguments: int, *keywords: str) -> bool:
-    try:
-        signature(function).bind(*range(arguments), **dict.fromkeys(keywords))
-    except TypeError:
-        return False
-    except ValueError:  # compiled code may have no signature to read
-        return not keywords
-    return True
-
-
-def weight_keyword(function: Callable[..., Any], after: int) -> str | None:
-    """The parameter, past the first few, by which `function` takes sample weights."""
-    return next(
-        (name for name in parameter_names(function)[after:] if name in _WEIGHT_KEYWORDS), None
-    )
-
-
-def parameter_names(function: Callable[..., Any]) -> list[str]:
-    try:
-        return list(signature(function).parameters)
-    except ValueError:
-        return []

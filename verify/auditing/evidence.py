@@ -9,7 +9,8 @@ import numpy as np
 
 from derive.balls.contract import TINY
 from verify.auditing.claims import Claim
-from verify.properties.cases import Array, Point
+from verify.core import Array
+from verify.properties.cases import Point
 
 _MODERATE = 4.0  # up to this size of score, careless but right code still has most of its digits
 
@@ -56,6 +57,11 @@ class Evidence:
 
     def among(self, mask: Array) -> list[Point]:
         return [self.points[index] for index in np.flatnonzero(mask)]
+
+    def like(self, point: Point, mask: Array) -> list[Point]:
+        """Those that differ from `point` in their score alone."""
+        kind = point.subject, point.y
+        return [other for other in self.among(mask) if (other.subject, other.y) == kind]
 
     @cached_property
     def claimed(self) -> Array:
@@ -115,8 +121,15 @@ class Evidence:
         excess = self.claimed - self.right
         tolerance = self.tolerance(self.right)
         if excess.ndim == 3:
-            return bounds_matrices(excess, tolerance)
+            return _is_positive(excess, tolerance)
         return every(excess >= -tolerance)
+
+    @cached_property
+    def bounds_whole_hessian(self) -> bool:
+        """Whether a claimed diagonal, as a matrix, is at least ℓ″ in every direction."""
+        hessians = np.array([point.exact[2] for point in self.points])
+        excess = self.claimed[:, :, None] * np.eye(hessians.shape[1]) - hessians
+        return bool(_is_positive(excess, self.tolerance(hessians)).all())
 
     def agrees(self, values: Array) -> Array:
         return every(np.isfinite(values) & (abs(self.claimed - values) <= self.tolerance(values)))
@@ -151,7 +164,7 @@ def every(truths: Array) -> Array:
     return np.all(truths, axis=tuple(range(1, truths.ndim)))
 
 
-def bounds_matrices(excess: Array, tolerance: Array) -> Array:
+def _is_positive(excess: Array, tolerance: Array) -> Array:
     """Whether each matrix in `excess` has no negative eigenvalue."""
     symmetric = np.nan_to_num(excess + excess.transpose(0, 2, 1), nan=0, posinf=0, neginf=0) / 2
     return np.linalg.eigvalsh(symmetric)[:, 0] >= -tolerance.sum(axis=(1, 2))

@@ -112,6 +112,10 @@ class Judgement:
     ) -> "Judgement":
         return cls(claim, "failed" if findings else "passed", tuple(findings), tuple(notes))
 
+    @classmethod
+    def unknown(cls, claim: str, why: str) -> "Judgement":
+        return cls(claim, "unknown", (), (Finding(claim, {Code.UNPROVED: why}),))
+
     def explain(self) -> str:
         findings = [finding.explain() for finding in self.findings]
         notes = [f"note {note.explain()}".replace("\n", "\n     ") for note in self.notes]

@@ -1,7 +1,9 @@
-"""Where claims are tried. Every number fits in a float32, so a cast in audited code moves nothing."""
+"""Where claims are tried. Each number fits in a float32, so that a cast in the code moves none."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import product
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import cycle, product
 from math import log2
 from typing import Any
 
@@ -11,77 +13,106 @@ from sympy import Rational
 
 from derive.formula.domains import REAL, Domain
 from verify.errors import InputError
-from verify.properties.cases import Point
-from verify.properties.search import choose, one_in
-from verify.properties.strategies import numbers
-from verify.properties.subject import Subject, inside
+from verify.properties.cases import Case, Point
+from verify.properties.search import Search, choose, one_in
+from verify.properties.strategies import cases, numbers
+from verify.properties.subject import Subject, inside, is_multiclass, subjects
 
 # Simplest first. The large ones are just past where 1 − σ and exp give out, in either precision.
-_SIZES = (1, 2, 0.5, 3, 0.25, 0.75, 4, 5, 10, 20, 40, 100, 400, 800, 2000, 10_000, 2**-10, 2**-30)
+_SIZES = (1, 2, 0.5, 3, 0.25, 0.75, 4, 5, 10, 20, 40, 100, 400, 750, 2000, 10_000, 2**-10, 2**-30)
 _SIMPLE = (0, *(sign * size for size in _SIZES for sign in (1, -1)))
-_LABELS = (0, 1, 2, -1, 0.5, 5, 0.25, 100, 10_000, -1000, 2**-20)
-_SWEEP = (*(np.arange(1, 96) / 16), *(6 * 2 ** (np.arange(64) / 6)).round(0) + 0.5)
+_SWEEP = (*(np.arange(1, 96) / 16), *(6 * 2 ** (np.arange(64) / 6)).round() + 0.5)
 _FAR = (1e5, 1e6, 1e8, 1e12, 1e20, 1e30, 1e100, 1e200, 1e300)
+_LABELS = (0, 1, 2, -1, 0.5, 5, 0.25, 100, 10_000, -1000, 2**-100)
+
+_PARAMETER_SETTINGS = 5
+_MOST_CONSTANTS = 12
+_FEWEST_CASES = 30
 
 
-def landmarks(subjects: Sequence[Subject], limit: float) -> list[Point]:
-    """Simple numbers for every label and setting, the formula's own constants, and a fine sweep."""
-    simple = (
-        point
-        for score, subject in product(_SIMPLE, subjects)
-        for point in _at_scores(subject, [score], _labels(subject, limit), limit)
-    )
-    seams = (point for subject in subjects for point in _near_seams(subject, limit))
-    sweep = (
-        point
-        for turn, score in enumerate(_SWEEP)
-        for subject in [subjects[turn % len(subjects)]]
-        for point in _at_scores(subject, [score, -score], _labels(subject, limit)[:2], limit)
-    )
-    points = [point for point in _distinct([*simple, *seams, *sweep]) if point.size <= limit]
-    if not points:
-        raise InputError(
-            f"The loss has no scores and labels within {limit:g} of 0. Raise the limit."
-        )
-    return points
+@dataclass(frozen=True)
+class Sample:
+    loss: Any
+    classes: int
+    limit: float
+    examples: int
+    seed: int
+
+    @cached_property
+    def subjects(self) -> tuple[Subject, ...]:
+        if is_multiclass(self.loss):
+            return (Subject(self.loss, classes=self.classes),)
+        return subjects(self.loss, settings=_PARAMETER_SETTINGS)
+
+    @cached_property
+    def points(self) -> list[Point]:
+        """The landmarks, and then what Hypothesis draws."""
+        return self.landmarks + self.point_search.examples
+
+    @cached_property
+    def landmarks(self) -> list[Point]:
+        """Simplest first: small numbers for every label and setting, seams, and a fine sweep."""
+        points: list[Point] = []
+        for score, subject in product(_SIMPLE, self.subjects):
+            points += _at_scores(subject, [score], self._labels)
+        for subject, y in product(self.subjects, self._labels[:3]):
+            points += _at_scores(subject, _near_seams(subject, y, self.limit), [y])
+        for score, subject in zip(_SWEEP, cycle(self.subjects)):
+            points += _at_scores(subject, [score, -score], self._labels[:2])
+        if within := [point for point in _distinct(points) if point.size <= self.limit]:
+            return within
+        raise InputError(f"The loss has no points within {self.limit:g} of 0. Raise the limit.")
+
+    @cached_property
+    def far_points(self) -> list[Point]:
+        scores = [sign * size for size in sorted((*_SIZES, *_FAR)) for sign in (1, -1)]
+        points = _at_scores(self.subjects[0], scores, self._labels[:2])
+        return [point for point in _distinct(points) if point.size > self.limit]
+
+    @cached_property
+    def point_search(self) -> Search[Point]:
+        return Search(_points(self.subjects, self.limit), self.examples, self.seed)
+
+    @cached_property
+    def case_search(self) -> Search[Case]:
+        """Small data sets. Each holds several points, so fewer are needed."""
+        count = max(self.examples // 5, _FEWEST_CASES)
+        return Search(cases(self.subjects, tame=True), count, self.seed)
+
+    @cached_property
+    def _labels(self) -> list[Any]:
+        subject = self.subjects[0]
+        if subject.classes:
+            return list(range(subject.classes))
+        labels = subject.labels.points or [label for label in _LABELS if abs(label) <= self.limit]
+        members = dict.fromkeys(_member(subject.labels, label) for label in labels)
+        return sorted(members, key=lambda label: label < 0)
 
 
-def far_points(subjects: Sequence[Subject], limit: float) -> list[Point]:
-    subject, sizes = subjects[0], [size for size in (*_SIZES, *_FAR) if size > limit]
-    scores = [sign * size for size in sizes for sign in (1, -1)]
-    points = _at_scores(subject, scores, _labels(subject, limit)[:2], np.inf)
-    return [point for point in _distinct(points) if point.size > limit]
+@lru_cache(maxsize=4)
+def shared(sample: Sample) -> Sample:
+    """Its equal from an earlier audit, if there was one, whose reference values are known."""
+    return sample
 
 
 @composite
-def drawn_points(draw: DrawFn, subjects: Sequence[Subject], limit: float) -> Point:
-    powers = sorted(range(-8, int(log2(limit)) + 1), key=abs) or [0]
-    within = numbers(powers).map(lambda number: max(-limit, min(number, limit)))
+def _points(draw: DrawFn, subjects: Sequence[Subject], limit: float) -> Point:
+    powers = sorted(range(-8, int(log2(limit)) + 1), key=abs)
+
+    def number(centre: float = 0.0) -> float:
+        return max(-limit, min(centre + draw(numbers(powers)), limit))
+
     subject = choose(draw, subjects)
-    y = float(choose(draw, subject.labels.points)) if subject.labels.points else draw(within)
     if subject.classes:
-        return Point(
-            subject, np.array([_single(draw(within)) for _ in range(subject.classes)]), int(y)
-        )
-    z = draw(within) + y * (subject.labels == REAL and one_in(draw, 2))
-    return Point(
-        subject, _member(subject.scores, max(-limit, min(z, limit))), _member(subject.labels, y)
-    )
+        scores = [_single(number()) for _ in range(subject.classes)]
+        return Point(subject, np.array(scores), choose(draw, range(subject.classes)))
+    labels = subject.labels
+    y = _member(labels, choose(draw, labels.points) if labels.points else number())
+    z = number(y if labels == REAL and one_in(draw, 2) else 0.0)
+    return Point(subject, _member(subject.scores, z), y)
 
 
-def _labels(subject: Subject, limit: float) -> list[Any]:
-    if subject.labels.points:
-        # A positive label is easier to think about than a negative one.
-        return sorted(
-            map(int if subject.classes else float, subject.labels.points), key=lambda y: y < 0
-        )
-    members = (_member(subject.labels, label) for label in _LABELS if abs(label) <= limit)
-    return list(dict.fromkeys(members))
-
-
-def _at_scores(
-    subject: Subject, scores: Iterable[float], labels: Sequence[Any], limit: float
-) -> Iterator[Point]:
+def _at_scores(subject: Subject, scores: Iterable[float], labels: Sequence[Any]) -> Iterator[Point]:
     for score, y in product(scores, labels):
         if subject.classes:
             first, spread = np.eye(subject.classes)[0], np.linspace(1, -1, subject.classes)
@@ -91,17 +122,15 @@ def _at_scores(
             yield Point(subject, _member(subject.scores, score), y)
 
 
-def _near_seams(subject: Subject, limit: float) -> Iterator[Point]:
+def _near_seams(subject: Subject, y: float, limit: float) -> list[float]:
     """A seam tends to lie a constant of the formula away from 0, or from the label."""
     if subject.classes:
-        return
+        return []
     constants = [*subject.general.formula.expression.atoms(Rational), *subject.values.values()]
-    sizes = sorted({abs(float(constant)) for constant in constants if abs(constant) <= limit})[:12]
-    offsets = [0.0, *(factor * size for size in sizes for factor in (1, -1, 0.5, -0.5, 2, -2))]
-    for y in _labels(subject, limit)[:3]:
-        centres = {0.0, y} if subject.labels == REAL else {0.0}
-        scores = (centre + offset for centre in sorted(centres) for offset in offsets)
-        yield from _at_scores(subject, scores, [y], limit)
+    sizes = sorted({0.0, *(abs(float(each)) for each in constants if abs(each) <= limit)})
+    centres = (0.0, y) if subject.labels == REAL else (0.0,)
+    steps = product(centres, sizes[:_MOST_CONSTANTS], (1, -1, 0.5, -0.5, 2, -2))
+    return [centre + size * multiple for centre, size, multiple in steps]
 
 
 def _member(domain: Domain, number: float) -> float:
@@ -114,6 +143,5 @@ def _single(number: float) -> float:
 
 
 def _distinct(points: Iterable[Point]) -> list[Point]:
-    return list(
-        {(point.subject, np.array(point.z).tobytes(), point.y): point for point in points}.values()
-    )
+    by_place = {(point.subject, np.array(point.z).tobytes(), point.y): point for point in points}
+    return list(by_place.values())

@@ -5,12 +5,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from sympy import Symbol
 
+from verify.core import Array
 from verify.properties.reference import CostReference, Ranges, allowed_at, exact_at
 from verify.properties.subject import Subject
-
-Array = NDArray[Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +26,11 @@ class Point:
     def exact(self) -> tuple[Any, ...]:
         """ℓ, ℓ′ and ℓ″, to the nearest float, or NaN where the reference cannot tell."""
         return exact_at(self.subject, self.z, self.y)
+
+    @property
+    def symbols(self) -> dict[Symbol, float]:
+        values = {"z": self.z, "y": self.y, **self.subject.values}
+        return {Symbol(name): value for name, value in values.items()}
 
     @cached_property
     def size(self) -> float:
@@ -77,6 +81,11 @@ class Case:
     @property
     def shares(self) -> Array:
         return self.row_weights / self.row_weights.sum()
+
+    @property
+    def gram(self) -> Array:
+        """X̊ᵀX̊/P, or its like with sample weights."""
+        return self.design.T @ (self.shares[:, None] * self.design)
 
     @property
     def ridge(self) -> Array:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from verify.core import Array
 from verify.properties import strategies
-from verify.properties.cases import Array, Case
+from verify.properties.cases import Case
 from verify.properties.reference import CostReference, Estimate
 from verify.properties.subject import Subject
 

@@ -7,18 +7,18 @@ accuracy contract, and each term of a sum the standard bound for that many round
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import hypot
 from typing import Any
 
 import numpy as np
 from flint import arb
-from numpy.typing import NDArray
 
 from derive.balls.contract import TINY, ULPS, accurate_range, floats
 from derive.balls.evaluation import precision
 from derive.balls.reference import jet
+from verify.core import Array
 from verify.properties.subject import Subject
 
-Array = NDArray[Any]
 Ranges = Sequence[tuple[Any, Any]]  # the lowest and highest accurate ℓ, ℓ′ and ℓ″
 
 EPSILON = float(np.finfo(float).eps)
@@ -28,6 +28,11 @@ _BITS = 128
 def gamma(roundings: int) -> float:
     """A bound on the relative error after so many roundings."""
     return roundings * EPSILON
+
+
+def norm(array: Array) -> float:
+    """NumPy's own squares each entry, and so takes 1e-200 for 0."""
+    return hypot(*np.ravel(array))
 
 
 def exact_at(subject: Subject, z: Any, y: Any) -> tuple[Any, ...]:

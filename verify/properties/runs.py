@@ -7,14 +7,14 @@ are running error bounds: each rounding, times the rate at which the result depe
 from typing import Any
 
 import numpy as np
-from numpy.linalg import norm
 
 import verify
 from derive.balls.contract import TINY
 from derive.formula.domains import REAL
-from verify.properties.cases import Array, Case
+from verify.core import Array
+from verify.properties.cases import Case
 from verify.properties.expectations import exact, given_lipschitz, given_that
-from verify.properties.reference import gamma
+from verify.properties.reference import gamma, norm
 
 STEPS = 12
 

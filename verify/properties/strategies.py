@@ -1,7 +1,7 @@
 """Strategies that reach the hard places, and shrink to one point of small whole numbers.
 
-Entries of data sets and weights have at most 16 bits and are scaled by powers of two, so their scores
-are exact in floating point: all rounding that is left belongs to the functions under test.
+Entries of data sets and weights have at most 16 bits and are scaled by powers of two, so their
+scores are exact in floating point: any rounding belongs to the functions under test.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,7 +12,8 @@ import numpy as np
 from hypothesis.strategies import DrawFn, composite
 
 from derive.formula.domains import REAL, Domain
-from verify.properties.cases import Array, Case, Point
+from verify.core import Array
+from verify.properties.cases import Case, Point
 from verify.properties.search import choose, natural, one_in
 from verify.properties.subject import Subject, inside
 

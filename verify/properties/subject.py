@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from sympy import Rational
+from sympy import Expr, Rational, Symbol
 
 import derive
 from derive.analysis import Loss
@@ -28,6 +28,10 @@ class Subject:
     def loss(self) -> Any:
         exact = {name: Rational(value) for name, value in self.values.items()}
         return self.general.with_values(**exact) if exact else self.general
+
+    def put_into(self, expression: Expr) -> Expr:
+        """Exactly, since a negative number has a power only if that is a whole number."""
+        return expression.xreplace({Symbol(k): Rational(v) for k, v in self.values.items()})
 
     @property
     def scores(self) -> Domain:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from verify.properties.cases import Array, Case, Point
+from verify.core import Array
+from verify.properties.cases import Case, Point
 from verify.properties.expectations import exact, expect, expect_close, given_that, holds
 from verify.properties.reference import Estimate, gamma
 from verify.properties.strategies import points
@@ -13,7 +14,7 @@ _STEP = 2.0**-16  # near the cube root of ε, where truncation and rounding bala
 
 @holds(on=points)
 def pointwise_accuracy(point: Point) -> None:
-    """ℓ, ℓ′ and ℓ″ match the reference to their last digits at any score, with no NaN or warning."""
+    """ℓ, ℓ′ and ℓ″ match the reference to the last digits at any score, with no NaN or warning."""
     for (function, symbol), (low, high) in zip(_POINTWISE.items(), point.allowed, strict=True):
         with np.errstate(all="raise", under="ignore"):
             found = getattr(point.subject.functions, function)(

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-from numpy.linalg import eigvalsh, norm
+from numpy.linalg import eigvalsh
 
-from verify.properties.cases import Array, Case, Point
+from verify.core import Array
+from verify.properties.cases import Case, Point
 from verify.properties.expectations import (
     exact,
     expect,
@@ -16,7 +17,7 @@ from verify.properties.expectations import (
     given_that,
     holds,
 )
-from verify.properties.reference import gamma
+from verify.properties.reference import gamma, norm
 from verify.properties.subject import Subject
 
 
@@ -71,9 +72,8 @@ def witness_rises_above_chord(case: Case) -> None:
 def lipschitz_matches_reference(case: Case) -> None:
     """L is the proved bound on |ℓ″| times the largest eigenvalue of X̊ᵀX̊/P, plus the ridge."""
     lipschitz, curvature = given_lipschitz(case), case.subject.loss.curvature
-    gram = case.design.T @ (case.shares[:, None] * case.design)
-    least = eigvalsh(curvature.lower * gram + np.diag(case.ridge))[-1]
-    most = curvature.upper * eigvalsh(gram)[-1] + case.l2
+    least = eigvalsh(curvature.lower * case.gram + np.diag(case.ridge))[-1]
+    most = curvature.upper * eigvalsh(case.gram)[-1] + case.l2
     expect_close("L", lipschitz, (least + most) / 2, abs(most - least) / 2 + _rounding(case) * most)
 
 

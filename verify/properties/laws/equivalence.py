@@ -6,12 +6,13 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.linalg import norm
 
 import derive
 from verify import losses
-from verify.properties.cases import Array, Case
+from verify.core import Array
+from verify.properties.cases import Case
 from verify.properties.expectations import exact, expect_close, given_that, holds
+from verify.properties.reference import norm
 from verify.properties.runs import descend, given_step_size, rounding, stray
 from verify.properties.subject import Subject
 
@@ -89,7 +90,7 @@ def permutation_invariance(case: Case) -> None:
 
 
 def _two_classes(case: Case) -> tuple[Case, list[Case]]:
-    """The case with its first class against the rest, and the two-class costs that it should equal."""
+    """The case with its first class against the rest, and the two-class costs that it equals."""
     positive = (case.y if case.y.ndim == 1 else case.y.argmax(axis=1)) > 0
     w = _difference(case.w)
     halves = np.c_[-w, w] / 2
@@ -107,7 +108,8 @@ def _difference(w: Array) -> Array:
 
 @holds(concerns=_is_multiclass)
 def two_classes_equal_softmax(case: Case) -> None:
-    """With K = 2, the cost and its derivatives are those of both two-class costs at w₁ − w₀, with half the ridge."""
+    """With K = 2, the cost and its derivatives are those of both two-class costs at w₁ − w₀, with
+    half the ridge."""
     pair, twins = _two_classes(case)
     found = {
         "cost": pair.cost(pair.w),
@@ -122,7 +124,8 @@ def two_classes_equal_softmax(case: Case) -> None:
 
 @holds(concerns=_is_multiclass, trains=True)
 def two_classes_train_like_softmax(case: Case) -> None:
-    """A run with K = 2 and step α is the run of both two-class costs with step 2α and half the ridge."""
+    """A run with K = 2 and step α is the run of both two-class costs with step 2α and half
+    the ridge."""
     pair, twins = _two_classes(case)
     for twin in twins:
         _expect_same_run(pair, twin, 2, _difference)

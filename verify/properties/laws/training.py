@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 from itertools import pairwise
 
 import numpy as np
-from numpy.linalg import eigvalsh, norm
+from numpy.linalg import eigvalsh
 from sympy import S
 
 from derive.formula.definition import Formula
@@ -13,7 +13,8 @@ from derive.formula.domains import REAL
 from derive.formula.language import differentiate, y, z
 from derive.proof.search import prove
 from derive.proof.steps import Relation
-from verify.properties.cases import Array, Case
+from verify.core import Array
+from verify.properties.cases import Case
 from verify.properties.expectations import (
     exact,
     expect,
@@ -23,6 +24,7 @@ from verify.properties.expectations import (
     given_that,
     holds,
 )
+from verify.properties.reference import norm
 from verify.properties.runs import STEPS, descend, given_step_size, rounding, stray, train
 from verify.properties.strategies import cases
 from verify.properties.subject import Subject
@@ -49,7 +51,8 @@ def step_lowers_cost(case: Case) -> None:
 
 @holds(trains=True)
 def descent_meets_its_rate(case: Case) -> None:
-    """After k steps of length 1/L, a convex cost is within L‖w₀ − u‖²/(2k) of its value at any u, Newton's answer included."""
+    """After k steps of length 1/L, a convex cost is within L‖w₀ − u‖²/(2k) of its value at any u,
+    Newton's answer included."""
     given_convex(case)
     step_size = given_step_size(case)
     run = descend(case, step_size)
@@ -64,7 +67,8 @@ def descent_meets_its_rate(case: Case) -> None:
 
 @holds(trains=True)
 def line_search_never_raises_cost(case: Case) -> None:
-    """With a line search, which needs no L, neither gradient descent nor Newton's method raises the cost."""
+    """With a line search, which needs no L, neither gradient descent nor Newton's method raises
+    the cost."""
     exact(case, case.w, "cost"), exact(case, case.w, "gradient")
     for how in ({"method": "gradient", "step_size": "search"}, {"method": "newton"}):
         run = train(case, start=case.w, steps=4, path=True, **how)
@@ -80,7 +84,8 @@ def line_search_never_raises_cost(case: Case) -> None:
 
 @holds(on=_tame_cases, trains=True)
 def newton_agrees_with_descent(case: Case) -> None:
-    """On well-conditioned data, damped Newton and gradient descent reach the same cost and scores."""
+    """On well-conditioned data, damped Newton and gradient descent agree in cost and scores."""
+    case = _with_axes(case)
     given_convex(case)
     step_size, newton = given_step_size(case), train(case)
     floor = 1 / (step_size * _WELL_CONDITIONED)
@@ -94,8 +99,19 @@ def newton_agrees_with_descent(case: Case) -> None:
     expect(newton.status == "converged", f"Newton's method did not converge: {newton.message}")
     expect_close("Newton's cost", case.cost(newton.weights), case.cost(slow), 2 * noise)
     # Weights whose cost is within δ of the least lie within √(2δ/curvature) of the minimum.
-    apart = 2 * np.sqrt(6 * noise / floor) * norm(case.design, axis=1).max()
+    apart = 2 * np.sqrt(6 * noise / floor) * max(map(norm, case.design))
     expect_close("a score", case.design @ newton.weights, case.design @ slow, apart)
+
+
+def _with_axes(case: Case) -> Case:
+    """With points of every label along each axis, nothing is separable or nearly collinear."""
+    axes, subject = 2 * np.eye(case.X.shape[1]), case.subject
+    y = case.y if case.y.ndim == 1 else case.y.argmax(axis=1)
+    labels = np.array(subject.labels.points or y[:2], dtype=y.dtype)
+    extra = np.repeat(np.r_[axes, -axes], len(labels), axis=0)
+    weights = np.r_[np.minimum(case.row_weights, 3), np.ones(len(extra))]
+    X, y = np.r_[case.X / 2, extra], np.r_[y, np.resize(labels, len(extra))]
+    return replace(case, X=X, y=y, sample_weight=weights)
 
 
 def _least_curvature(case: Case, w: Array) -> float:
@@ -109,7 +125,8 @@ def _is_classifier(subject: Subject) -> bool:
 
 @holds(concerns=_is_classifier, trains=True)
 def separable_data_has_no_minimum(case: Case) -> None:
-    """When a loss falls for ever as the margin grows, separable data is reported as having no minimum."""
+    """When a loss falls for ever as the margin grows, separable data is reported as having no
+    minimum."""
     subject = case.subject
     given_that(
         subject.classes or _falls_for_ever(subject.loss.formula), "this loss does not fall for ever"

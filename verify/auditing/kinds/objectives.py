@@ -1,18 +1,18 @@
 """Audit a custom objective, written for either interface of XGBoost or of LightGBM."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from verify.auditing.brief import Brief
-from verify.auditing.claims import Claim, parameter_names, weight_keyword, with_parameters
+from verify.auditing.calling import Function, parameter_names, weight_keyword, with_parameters
+from verify.auditing.claims import Claim
 from verify.auditing.evidence import SINGLE, Evidence
-from verify.auditing.findings import finding_at
-from verify.auditing.pointwise import audit_code, in_its_convention
+from verify.auditing.kinds.pointwise import examine, in_its_convention, judge
 from verify.auditing.results import Code, Finding, Judgement
-from verify.properties.cases import Array
+from verify.core import Array
 from verify.properties.subject import Subject
 
 Interface = Callable[[Subject, Array, Array, Array | None], Any]  # scores, labels and weights
@@ -20,6 +20,12 @@ Interface = Callable[[Subject, Array, Array, Array | None], Any]  # scores, labe
 _PARTS = {1: "objective's gradient", 2: "objective's Hessian"}
 _WEIGHTS = (2.0, 0.5, 1.0, 3.0, 0.0)
 _TRIAL_POINTS = 23
+
+_WEIGHTING = "objective's weights"
+_NO_WEIGHTS = (
+    "It has no parameter for sample weights, so LightGBM would silently drop them. "
+    "Add a third, sample_weight=None."
+)
 
 
 @dataclass(frozen=True)
@@ -41,24 +47,19 @@ class _Data:
     num_data = num_row
 
 
-def audit_objective(objective: Callable[..., Any], brief: Brief) -> list[Judgement]:
-    interface, takes_weights = min(
-        _interfaces(objective, brief), key=lambda found: _faults(found[0], brief)
-    )
-    judgements = [audit_code(_claim(interface, order, brief), brief) for order in _PARTS]
-    name = "objective's weights"
-    if any(each.code == Code.RAISES for judgement in judgements for each in judgement.findings):
-        return judgements
+def audit_objective(objective: Function, brief: Brief) -> list[Judgement]:
+    interfaces = _interfaces(objective, brief)
+    interface, takes_weights = min(interfaces, key=lambda each: _faults(each[0], brief))
+    claims = [in_its_convention(_claim(interface, order, brief), brief) for order in _PARTS]
+    judgements = [judge(examine(claim, brief), brief) for claim in claims]
     if takes_weights:
-        findings = [
-            found for order in _PARTS for found in _weighting(interface, order, name, brief)
-        ]
-        return [*judgements, Judgement.of_code(name, findings[:1])]
-    sentence = "It has no parameter for sample weights, so LightGBM would silently drop them. Add a third, sample_weight=None."
-    return [*judgements, Judgement.of_code(name, [], [Finding(name, {Code.NO_WEIGHTS: sentence})])]
+        findings = [found for claim in claims if (found := _weighting(interface, claim, brief))]
+        return [*judgements, Judgement.of_code(_WEIGHTING, findings[:1])]
+    note = Finding(_WEIGHTING, {Code.NO_WEIGHTS: _NO_WEIGHTS})
+    return [*judgements, Judgement.of_code(_WEIGHTING, [], [note])]
 
 
-def _interfaces(objective: Callable[..., Any], brief: Brief) -> list[tuple[Interface, bool]]:
+def _interfaces(objective: Function, brief: Brief) -> list[tuple[Interface, bool]]:
     """Each way in which a library might call it, and whether weights can reach it that way."""
     keyword = weight_keyword(objective, after=2)
     unused = {name: None for name in parameter_names(objective)[2:] if name in (keyword, "group")}
@@ -87,39 +88,31 @@ def _claim(interface: Interface, order: int, brief: Brief, weighted: bool = Fals
 
 
 def _trial(claim: Claim, brief: Brief) -> Evidence:
-    points = [point for point in brief.points if point.subject is brief.subjects[0]]
+    points = [point for point in brief.sample.points if point.subject is brief.subjects[0]]
     return Evidence.gather(claim, points[:_TRIAL_POINTS], SINGLE, one_sided=False)
 
 
 def _faults(interface: Interface, brief: Brief) -> tuple[int, bool]:
-    """How badly this way of calling fits. Of errors, one of the wrong type of argument fits worst."""
+    """How badly this way of calling fits. An error about the type of an argument fits worst."""
     trial = _trial(_claim(interface, 1, brief), brief)
     complaint = trial.claim.complaint(trial.points[0]) or ""
     return trial.not_finite.sum(), "_Data" in complaint or "get_label" in complaint
 
 
-def _weighting(interface: Interface, order: int, name: str, brief: Brief) -> Iterator[Finding]:
-    """Neither library applies the weights to what a custom objective returns."""
-    claim = in_its_convention(_claim(interface, order, brief), brief)
-    plain = _trial(claim, brief)
-    weighted = _trial(
-        replace(claim, call=_claim(interface, order, brief, weighted=True).call), brief
-    )
+def _weighting(interface: Interface, claim: Claim, brief: Brief) -> Finding | None:
+    with_weights = _claim(interface, claim.order, brief, weighted=True).call
+    plain, weighted = _trial(claim, brief), _trial(replace(claim, call=with_weights), brief)
     weights = np.resize(_WEIGHTS, len(plain.points))
     wanted = (plain.claimed.T * weights).T
-    wrong = ~plain.not_finite & ~weighted.agrees(wanted)
-    if not wrong.any():
-        return
-    if weighted.agrees(plain.claimed)[wrong].all():
-        code, sentence = Code.WEIGHTS_IGNORED, "It ignores the sample weights."
-    else:
-        code, sentence = Code.WEIGHTS_MISAPPLIED, "It misapplies the sample weights."
-    sentence += f" Neither library applies them for you: multiply each row of the {_PARTS[order]} by its weight."
-    row = int(wrong.argmax())
-    found = finding_at((weighted, row), {code: sentence})
-    yield replace(
-        found,
-        claim=name,
-        input={**found.input, "weight": weights[row].item()},
-        right=wanted[row].tolist(),
+    if not (wrong := ~plain.not_finite & ~weighted.agrees(wanted)).any():
+        return None
+    ignored = weighted.agrees(plain.claimed)[wrong].all()
+    code = Code.WEIGHTS_IGNORED if ignored else Code.WEIGHTS_MISAPPLIED
+    sentence = (
+        f"The {claim.name} {'ignores' if ignored else 'misapplies'} the sample weights. Neither "
+        "library applies them for you: multiply each row by its weight."
     )
+    row = int(wrong.argmax())
+    inputs = {**plain.points[row].to_json(), "weight": weights[row].item()}
+    values = weighted.claimed[row].tolist(), wanted[row].tolist()
+    return Finding(_WEIGHTING, {code: sentence}, inputs, *values)

@@ -4,15 +4,16 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
-from sympy import Dummy, Expr, Symbol, ordered, preorder_traversal
+from sympy import Dummy, Expr, ordered, preorder_traversal
 
 from derive.balls.evaluation import ball, enclose, precision
 from derive.formula.definition import Formula
-from derive.formula.language import CONDITIONS, ROWS, branch, unfold, y, z
+from derive.formula.language import CONDITIONS, ROWS, branch, unfold, z
 from derive.formula.notation import unicode
 from verify.auditing.evidence import Evidence, every
 from verify.auditing.results import Code, Diagnoses, shown, spelled
-from verify.properties.cases import Array, Point
+from verify.core import Array
+from verify.properties.cases import Point
 
 _SIGNS = {-1: "<", 0: "=", 1: ">"}
 _MOST_SWITCHES = 8
@@ -125,11 +126,8 @@ def seams_without_value(evidence: Evidence) -> list[Expr]:
 
 
 def _sign(switch: Expr, point: Point) -> int:
-    values = {z: point.z, y: point.y} | {
-        Symbol(name): v for name, v in point.subject.values.items()
-    }
     with precision(128):
-        value = enclose(switch, {name: ball(number) for name, number in values.items()})
+        value = enclose(switch, {name: ball(number) for name, number in point.symbols.items()})
     return (value > 0) - (value < 0)
 
 

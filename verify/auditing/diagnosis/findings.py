@@ -36,19 +36,16 @@ def right_formula(subject: Subject, order: int, diagonal: bool = False) -> str:
 
 
 def not_finite(evidence: Evidence, witness: Witness) -> Finding:
-    """For a claim that is right wherever floating point lets it be."""
-    point = witness[0].points[witness[1]]
-    complaint = evidence.claim.complaint(point)
-    if complaint and evidence.not_finite[evidence.judged].all():
-        return Finding(
-            evidence.claim.name, {Code.RAISES: f"It raises {complaint}"}, point.to_json()
-        )
-    if evidence.not_finite[evidence.judged].all():
-        return finding_at(witness, {Code.NOT_FINITE: "It is NaN or infinite everywhere."}, fix=True)
+    """For a claim that is right wherever it is finite."""
+    claim, point = evidence.claim, witness[0].points[witness[1]]
+    complaint = claim.complaint(point)
     trouble = f"raises {complaint}" if complaint else f"gives {what_it_gives(witness)}"
+    if not evidence.like(point, ~evidence.not_finite):
+        code = Code.RAISES if complaint else Code.NOT_FINITE
+        return finding_at(witness, {code: f"Whatever the score, it {trouble}"}, fix=True)
     sentence = (
         f"It is right in exact arithmetic, but {trouble} {onset(evidence, point)}, where "
-        f"{SYMBOLS[evidence.claim.order]} is finite. `lossproof export` writes a form that is safe."
+        f"{SYMBOLS[claim.order]} is finite. `lossproof export` writes a form that is safe."
     )
     return finding_at(witness, {Code.NOT_FINITE: sentence}, fix=True)
 
@@ -58,27 +55,18 @@ def what_it_gives(witness: Witness) -> str:
 
 
 def onset(evidence: Evidence, point: Point) -> str:
-    """Where, on the way out to `point`, the claim stops being finite."""
+    """Where, on the way out to `point` from the simplest score, the claim stops being finite."""
 
     def broken(other: Point) -> bool:
         return not np.isfinite(evidence.claim.at([other])).all()
 
-    alike = [
-        other
-        for other in evidence.among(~evidence.not_finite)
-        if (other.subject, other.y) == (point.subject, point.y)
-    ]
-    label = "" if point.subject.classes else f" for y = {shown(point.y)}"
-    if not alike:
-        return f"for y = {shown(point.y)}"
-    edge = boundary(alike[0], point, broken)
+    start = next(iter(evidence.like(point, ~evidence.not_finite)), point)
+    edge = boundary(start, point, broken)
     if point.subject.classes:
         return f"once scores reach {np.max(abs(edge.z)):.5g} in size"
-    if abs(edge.z - point.z) <= 1e-9 * (1 + abs(point.z)) and not broken(
-        replace(point, z=point.z + 1e-6 * (point.z - alike[0].z))
-    ):
-        return f"at z = {shown(point.z)}{label}"
-    return f"past z = {edge.z:.5g}{label}"
+    isolated = not broken(replace(point, z=point.z + 1e-6 * (point.z - start.z)))
+    place = f"at z = {shown(point.z)}" if isolated else f"past z = {edge.z:.5g}"
+    return f"{place} for y = {point.y:g}"
 
 
 def boundary(outside: Point, within: Point, holds: Callable[[Point], bool]) -> Point:

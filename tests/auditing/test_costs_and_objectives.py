@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+from scipy.special import expit, softmax
+
+import verify
+from verify import losses
+
+
+def audit(loss, **claims):
+    return verify.audit(loss, examples=5, limit=50, **claims)
+
+
+def losses_at(w, X, y):
+    return np.logaddexp(0, -y * (w[0] + X @ w[1:]))
+
+
+@pytest.mark.parametrize(
+    ("cost", "code"),
+    [
+        (lambda w, X, y: losses_at(w, X, y).sum(), "sum-for-mean"),
+        (lambda w, X, y, sample_weight: losses_at(w, X, y).mean(), "weights-ignored"),
+        (lambda w, X, y, weights: (weights * losses_at(w, X, y)).mean(), "weights-misapplied"),
+        (lambda w, X, y: losses_at(np.roll(w, 1), X, y).mean(), "bias-mishandled"),
+        (lambda X, y, w: losses_at(w, X, y).mean(), "swapped-arguments"),
+        (lambda w, X, y: losses_at(w, X, y).mean() / np.log(2), "constant-factor"),
+    ],
+)
+def test_a_mistake_in_a_whole_cost_is_named(cost, code):
+    assert audit("softmax", cost=cost).codes == {code}
+
+
+def test_a_gradient_without_a_bias_is_understood_and_its_failure_shrunk():
+    def gradient(w, X, y):
+        return X.T @ (y * expit(-y * (X @ w))) / len(y)
+
+    (finding,) = audit("softmax", gradient=gradient).findings
+    assert (finding.code, finding.input["X"], finding.input["w"]) == ("wrong-sign", [[1]], [0])
+
+
+def test_our_own_multiclass_cost_passes_with_a_ridge():
+    def with_ridge(method):
+        return lambda w, X, y, sample_weight: method(w, X, y, sample_weight=sample_weight, l2=0.5)
+
+    claims = {
+        name: with_ridge(getattr(losses.multinomial, name)) for name in ("gradient", "hessian")
+    }
+    assert audit("multinomial", l2=0.5, **claims)
+
+
+def test_a_squared_norm_is_loose_with_a_bias_and_too_small_without():
+    def squared(X):
+        return np.linalg.norm(X.T @ X, 2) ** 2 / (4 * len(X))
+
+    (finding,) = audit("softmax", lipschitz=squared, bias=False).findings
+    assert (finding.input["X"], finding.claimed, finding.right) == ([[0.5]], 1 / 64, 1 / 16)
+    loose = audit("softmax", lipschitz=lambda X: squared(np.c_[np.ones(len(X)), X])).require()
+    assert loose.notes[0].code == "loose-bound"
+
+
+def logistic(z, y, weight=1.0):
+    return weight * (expit(z) - y), weight * expit(z) * expit(-z)
+
+
+def for_xgboost(z, data):
+    return logistic(z, data.get_label(), data.get_weight() if len(data.get_weight()) else 1.0)
+
+
+def for_lightgbm(z, data):
+    return logistic(z, data.get_label(), 1.0 if data.get_weight() is None else data.get_weight())
+
+
+def for_scikit_learn(y, z, sample_weight=None):
+    return logistic(z, y, 1.0 if sample_weight is None else sample_weight)
+
+
+@pytest.mark.parametrize("objective", [for_xgboost, for_lightgbm, for_scikit_learn])
+def test_a_right_objective_passes_in_each_signature(objective):
+    assert audit("cross_entropy", objective=objective)
+
+
+def test_an_objective_that_ignores_the_weights():
+    assert audit(
+        "cross_entropy", objective=lambda z, data: logistic(z, data.get_label())
+    ).codes == {"weights-ignored"}
+    unweighted = audit("cross_entropy", objective=lambda y, z: logistic(z, y)).require()
+    assert unweighted.notes[-1].code == "no-weights"
+
+
+def test_a_multiclass_objective_with_xgboosts_hessian():
+    def objective(y, z):
+        p = softmax(z, axis=1)
+        return p - np.eye(z.shape[1])[y.astype(int)], 2 * p * (1 - p)
+
+    assert audit("multinomial", objective=objective).codes == {"constant-factor", "upper-bound"}
+    assert audit("multinomial", objective=objective, upper_bound=True, classes=4)

@@ -1,0 +1,1 @@
+"""One audit for each kind of claim."""

@@ -1,0 +1,179 @@
+"""Audit a claim that is a formula. Sampled points diagnose it, and the prover has the last word."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp
+from sympy import Expr, Rational, S, Symbol
+
+import derive
+from derive.costs.literal import lambdified
+from derive.formula.definition import Formula
+from derive.formula.language import branch, differentiate, maximum, sigmoid, where, y, z
+from derive.formula.parser import Parsed
+from derive.proof.search import decide, prove
+from derive.proof.steps import Relation
+from verify.auditing.brief import Brief
+from verify.auditing.claims import ORDERS, SYMBOLS, Claim
+from verify.auditing.diagnosis.findings import onset, right_formula, what_it_gives
+from verify.auditing.diagnosis.mistakes import SAMPLED
+from verify.auditing.diagnosis.notes import notes_on_mathematics
+from verify.auditing.diagnosis.places import seams_without_value, switches
+from verify.auditing.evidence import DOUBLE, Evidence
+from verify.auditing.kinds.pointwise import failure
+from verify.auditing.reading import names_in, read_formula, value_at
+from verify.auditing.results import Code, Diagnoses, Finding, Judgement
+from verify.core import Array
+from verify.properties.subject import Subject, inside
+
+_SECONDS = 10.0  # for each thing to prove or refute
+
+_NOT_A_BOUND = {Code.NOT_A_BOUND: "It is not an upper bound on ℓ″."}
+_AT_SEAM = {Code.AT_SEAM: "It is wrong on a seam, where the pieces of the loss meet."}
+_DIFFERS = {Code.MISMATCH: "It is wrong, by too little or too rarely for sampling to show."}
+
+
+def audit_formula(name: str, given: Any, brief: Brief) -> Judgement:
+    if brief.classes:
+        # With the other scores held still, each class is cross-entropy in its own log-odds.
+        formula, names = derive.loss("cross_entropy").formula, {"p": sigmoid(z), "y": y}
+    else:
+        formula, names = brief.loss.formula, names_in(brief.loss.formula, given)
+    parsed = read_formula(name, given, names)
+    if brief.up_to_constant and name == "value":
+        dropped = (formula.expression - parsed.expression).xreplace({z: _member(formula, z)})
+        parsed = replace(parsed, expression=parsed.expression + dropped)
+    claim = _evaluated(name, parsed.expression, bool(brief.classes))
+    one_sided = brief.upper_bound and claim.order == 2
+    evidence = Evidence.gather(claim, brief.sample.landmarks, DOUBLE, one_sided)
+    task = _Task(evidence, formula, parsed, bool(brief.classes))
+    if evidence.wrong.any():
+        return Judgement(name, "refuted", (task.with_bound_proved(failure(evidence, brief)),))
+    return task.judgement()
+
+
+def _evaluated(name: str, expression: Expr, multiclass: bool) -> Claim:
+    """The formula in ball arithmetic, where nothing rounds or overflows."""
+
+    def of_scores(subject: Subject, scores: Array, labels: Array) -> Array:
+        fixed, pairs = subject.put_into(expression), zip(scores.flat, labels.flat, strict=True)
+        return np.reshape([value_at(fixed, {z: a, y: b}) for a, b in pairs], scores.shape)
+
+    def of_classes(subject: Subject, scores: Array, labels: Array) -> Array:
+        others = np.where(np.eye(scores.shape[1], dtype=bool), -np.inf, scores[:, None])
+        terms = of_scores(subject, scores - logsumexp(others, axis=-1), labels)
+        return terms[labels == 1] if name == "value" else terms
+
+    if multiclass:
+        return Claim(name, ORDERS[name], of_classes, diagonal=ORDERS[name] == 2, one_hot=True)
+    return Claim(name, ORDERS[name], of_scores)
+
+
+def _member(formula: Formula, name: Symbol) -> Expr:
+    return Rational(inside(formula.region[name], 0.0))
+
+
+@dataclass(frozen=True)
+class _Task:
+    """What has to be proved of a claim."""
+
+    evidence: Evidence
+    formula: Formula
+    parsed: Parsed
+    multiclass: bool
+
+    def judgement(self) -> Judgement:
+        name, verdicts = self.evidence.claim.name, set()
+        for relation, diagnoses in self._obligations():
+            verdict, step = decide(relation, _SECONDS)
+            if step and verdict == "refuted":
+                return Judgement(name, verdict, (self._finding(diagnoses, step.claim.point),))
+            verdicts.add(verdict)
+        if verdicts == {"proved"}:
+            notes = (*self._as_written(), *notes_on_mathematics(self.evidence))
+            return Judgement(name, "proved", (), notes)
+        return Judgement.unknown(
+            name,
+            f"It fails at none of the {len(self.evidence.points)} points tried, but no proof was "
+            "found in time. Give free parameters values, or audit it as a function.",
+        )
+
+    def with_bound_proved(self, finding: Finding) -> Finding:
+        """diag(d) − ℓ″ has no negative eigenvalue if it is diagonally dominant: d ≥ 2p(1 − p)."""
+        sentence = finding.diagnoses.get(Code.UPPER_BOUND)
+        excess = self.parsed.expression - (2 if self.multiclass else 1) * self._truth(1)
+        if sentence and prove(self._relation(excess, ">="), seconds=1):
+            proved = {Code.UPPER_BOUND: sentence.replace(SAMPLED, "proved")}
+            return replace(finding, diagnoses={**finding.diagnoses, **proved})
+        return finding
+
+    def _truth(self, side: int) -> Expr:
+        """At a seam, the derivative from the right (1) or from the left (−1)."""
+        order, turn = self.evidence.claim.order, {z: side * z}
+        turned = differentiate(self.formula.expression.xreplace(turn), z, order)
+        return side**order * turned.xreplace(turn)
+
+    def _obligations(self) -> Iterator[tuple[Relation, Diagnoses]]:
+        order, singular = self.evidence.claim.order, seams_without_value(self.evidence)
+        for needed in self.parsed.requirements:
+            guarded = _except_on(singular, needed.guarded, S(int(needed.op != "=")))
+            sentence = f"{needed.place} has no value, where {SYMBOLS[order]} has one."
+            yield self._relation(guarded, needed.op), {Code.NOT_FINITE: sentence}
+
+        seams = switches(self.formula) if order else []
+        right, left = (self.parsed.expression - self._truth(side) for side in (1, -1))
+        smooth = _except_on(seams, right, S.Zero)
+        if self.evidence.one_sided:
+            yield self._relation(smooth, ">="), _NOT_A_BOUND
+        else:
+            yield self._relation(smooth, "="), _DIFFERS
+        # On a seam, a claim may lie anywhere between the derivatives from the two sides.
+        between = maximum(left, right) if self.evidence.one_sided else -left * right
+        for seam in (each for each in seams if each not in singular):
+            yield self._relation(branch(seam, 0, between, 0), ">="), _AT_SEAM
+
+    def _relation(self, expression: Expr, op: str) -> Relation:
+        if self.multiclass and self.evidence.claim.order == 0:
+            expression = expression.xreplace({y: S.One})  # the term of the point's own class
+        return Relation(expression, op, S.Zero, self.formula.region)
+
+    def _finding(self, diagnoses: Diagnoses, witness: Mapping[Symbol, Expr]) -> Finding:
+        point = {name: _member(self.formula, name) for name in self.formula.region} | {**witness}
+        sides = (self.parsed.expression, self._truth(1))
+        claimed, right = (value_at(side.xreplace(point), {}) for side in sides)
+        claimed = np.nan if Code.NOT_FINITE in diagnoses else claimed
+        inputs = {str(name): _plainly(value) for name, value in point.items()}
+        claim, subject = self.evidence.claim, self.evidence.points[0].subject
+        fix = right_formula(subject, claim.order, claim.diagonal)
+        return Finding(claim.name, diagnoses, inputs, claimed, right, fix)
+
+    def _as_written(self) -> Iterator[Finding]:
+        """A formula that is right is likely to be typed into a program next."""
+        if self.multiclass:
+            return
+        points = self.evidence.points
+        functions = {
+            each: lambdified(each.put_into(self.parsed.expression))
+            for each in {point.subject for point in points}
+        }
+        claim = replace(self.evidence.claim, call=lambda subject, *at: functions[subject](*at))
+        literal = self.evidence.on(points, claim)
+        if literal.not_finite.any():
+            row = int(literal.not_finite.argmax())
+            trouble = f"{what_it_gives((literal, row))} {onset(literal, points[row])}"
+            sentence = f"It is right in exact arithmetic, but in floating point gives {trouble}."
+            yield Finding(claim.name, {Code.OVERFLOWS_AS_WRITTEN: sentence})
+
+
+def _except_on(seams: list[Expr], expression: Expr, there: Expr) -> Expr:
+    for seam in seams:
+        expression = where(seam, expression, there)
+    return expression
+
+
+def _plainly(number: Expr) -> float | str:
+    """A float where that is exact. Otherwise a witness such as 1/3 would stop being one."""
+    nearest = value_at(number, {})
+    return nearest if np.isfinite(nearest) and Rational(nearest) == number else str(number)

@@ -1,0 +1,159 @@
+"""Audit a Lipschitz constant: that of ℓ′ as a number or formula, or that of a gradient as code."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.linalg import eigvalsh
+from sympy import Expr, Rational
+
+from derive.balls.evaluation import sign_at
+from derive.formula.language import y, z
+from derive.formula.notation import plain
+from derive.proof.search import prove
+from derive.proof.steps import Relation
+from verify.auditing.brief import Brief
+from verify.auditing.calling import numbers, weight_keyword, with_parameters
+from verify.auditing.diagnosis.mistakes import times
+from verify.auditing.reading import names_in, read_formula, value_at
+from verify.auditing.results import Code, Diagnoses, Finding, Judgement
+from verify.errors import InputError
+from verify.properties.cases import Case, Point
+from verify.properties.subject import Subject
+
+Constant = Callable[[Case], float]
+
+_NAME = "lipschitz"
+_ROUNDING = 1e-6  # of an eigenvalue found by iteration, or in float32
+_SCALES = (1.0, 0.5, 2.0**-10, 2.0**10)  # a wrong power of λmax is too small at only one end
+
+
+def audit_lipschitz(claim: Any, brief: Brief) -> Judgement:
+    return _audit_function(claim, brief) if callable(claim) else _audit_formula(claim, brief)
+
+
+def _audit_formula(given: Any, brief: Brief) -> Judgement:
+    names = {} if brief.classes else names_in(brief.loss.formula, given)
+    claimed, curvature = read_formula(_NAME, given, names).expression, brief.loss.curvature
+    if claimed.has(z, y):
+        raise InputError(
+            "A Lipschitz constant cannot depend on z or y. Audit such a bound as the second "
+            "derivative, with upper_bound=True (--upper-bound)."
+        )
+    for subject in brief.subjects:
+        if finding := _too_small(subject.put_into(claimed), subject, brief):
+            return Judgement(_NAME, "refuted", (finding,))
+    region = {} if brief.classes else brief.loss.formula.ranges
+    if curvature.bound is None or not prove(Relation(claimed, ">=", curvature.bound, region)):
+        return Judgement.unknown(_NAME, f"It was neither proved nor refuted. {curvature.reason}")
+    sizes = ((value_at(each.put_into(claimed), {}), each.loss.curvature) for each in brief.subjects)
+    loose = any(size > least.upper * (1 + _ROUNDING) for size, least in sizes)
+    note = Finding(_NAME, {Code.LOOSE_BOUND: f"It is valid, and {_shown(curvature)} would do."})
+    return Judgement(_NAME, "proved", (), (note,) if loose else ())
+
+
+def _too_small(value: Expr, subject: Subject, brief: Brief) -> Finding | None:
+    curvature, claimed = subject.loss.curvature, value_at(value, {})
+    if curvature.lower == np.inf:
+        sentence = f"No constant will do. {curvature.reason}"
+    elif sign_at(value - (curvature.exact or Rational(curvature.lower))) == -1:
+        sentence = f"It is too small: the curvature reaches or approaches {_shown(curvature)}."
+    else:
+        return None
+    found = Finding(_NAME, {Code.NOT_A_BOUND: sentence}, subject.values, claimed, curvature.lower)
+    for point in (each for each in brief.sample.landmarks if each.subject is subject):
+        if np.inf > (size := _curvature_at(point)) > claimed * (1 + _ROUNDING):
+            return replace(found, input=point.to_json(), right=size)
+    return found
+
+
+def _curvature_at(point: Point) -> float:
+    bend = np.atleast_2d(point.exact[2])
+    return float(np.max(abs(eigvalsh(bend)))) if np.isfinite(bend).all() else 0.0
+
+
+def _shown(curvature: Any) -> str:
+    return f"{curvature.upper:.10g}" if curvature.exact is None else plain(curvature.exact)
+
+
+def _audit_function(function: Callable[..., Any], brief: Brief) -> Judgement:
+    keyword, search = weight_keyword(function, after=1), brief.sample.case_search
+    claimed = partial(_call, with_parameters(_NAME, function, 1, brief, keyword), keyword)
+
+    def posed(case: Case, scale: float = 1.0) -> Case:
+        weights, bias = case.sample_weight if keyword else None, brief.bias is not False
+        return replace(case, X=case.X * scale, sample_weight=weights, bias=bias, l2=brief.l2)
+
+    def fails(scale: float, case: Case) -> bool:
+        return not claimed(posed(case, scale)) >= _attained(posed(case, scale)) * (1 - _ROUNDING)
+
+    cases = [posed(case) for case in search.examples]
+    for scale in _SCALES:
+        if failing := next(filter(partial(fails, scale), cases), None):
+            case = posed(search.shrink(failing, partial(fails, scale)), scale)
+            small = {Code.NOT_A_BOUND: "It is too small: the Hessian has a larger eigenvalue."}
+            finding = _finding({**small, **_mistake(claimed, cases)}, case, claimed, _attained)
+            return Judgement.of_code(_NAME, [finding])
+    if any(case.subject.loss.curvature.verdict != "proved" for case in cases):
+        return Judgement.unknown(_NAME, "No bound on |ℓ″| is known to compare it with.")
+    loose = [case for case in cases if claimed(case) > _bound(case) * (1 + _ROUNDING)]
+    large = {Code.LOOSE_BOUND: "It is valid but larger than need be, so steps of 1/L are short."}
+    notes = [
+        _finding({**large, **_mistake(claimed, cases)}, case, claimed, _bound) for case in loose[:1]
+    ]
+    return Judgement.of_code(_NAME, [], notes)
+
+
+def _call(invoke: Callable[..., Any], keyword: str | None, case: Case) -> float:
+    weights = {keyword: case.row_weights.copy()} if keyword else {}
+    try:
+        return numbers(invoke(case.subject, case.X.copy(), **weights)).item()
+    except Exception as error:
+        raise InputError(f"The {_NAME} function raised {type(error).__name__}: {error}") from error
+
+
+def _bound(case: Case) -> float:
+    return float(case.subject.loss.curvature.upper * eigvalsh(case.gram)[-1] + case.l2)
+
+
+def _attained(case: Case) -> float:
+    """An eigenvalue that the Hessian reaches or approaches, for some labels and weights."""
+    subject, peak = case.subject, case.subject.loss.curvature.lower
+    if not (case.bias or len(case.X) == 1 or subject.classes or peak == np.inf):
+        # With no bias to put every score at the peak of ℓ″, the rows can share only a score of 0.
+        peak = _curvature_at(Point(subject, 0.0, case.y[0])) if 0 in subject.scores else 0.0
+    if peak == np.inf:
+        return np.inf if case.gram.any() else 0.0
+    ridge = np.diag(case.ridge) if subject.loss.convexity else 0.0  # or else the peak may be a dip
+    return float(eigvalsh(peak * case.gram + ridge)[-1])
+
+
+def _mistake(claimed: Constant, cases: Sequence[Case]) -> Diagnoses:
+    found = np.array([claimed(case) for case in cases])
+    for code, sentence, wanted in _usual_mistakes(np.nanmedian(found / [*map(_bound, cases)])):
+        if np.allclose(found, [*map(wanted, cases)], rtol=_ROUNDING, atol=0):
+            return {code: sentence}
+    return {}
+
+
+def _usual_mistakes(factor: float) -> Iterator[tuple[Code, str, Constant]]:
+    def changed(**changes: Any) -> Constant:
+        return lambda case: _bound(replace(case, **changes))
+
+    if 0 < factor < np.inf:
+        yield Code.CONSTANT_FACTOR, f"It is {times(factor)} L.", lambda case: factor * _bound(case)
+    no_bias = "It leaves out the bias's column of ones. If there is none, say bias=False."
+    yield Code.BIAS_MISHANDLED, no_bias, changed(bias=False)
+    yield Code.WEIGHTS_IGNORED, "It ignores the sample weights.", changed(sample_weight=None)
+    yield Code.RIDGE_MISHANDLED, "It leaves out the ridge.", changed(l2=0.0)
+    summed = "It is the constant for the sum over the points, not for their mean."
+    yield Code.SUM_FOR_MEAN, summed, lambda case: _bound(case) * case.row_weights.sum()
+
+
+def _finding(diagnoses: Diagnoses, case: Case, claimed: Constant, right: Constant) -> Finding:
+    inputs = {key: value for key, value in case.to_json().items() if key not in ("y", "w", "u")}
+    curvature, ridge = case.subject.loss.curvature, " + l2" if case.l2 else ""
+    formula = f"{_shown(curvature)} · λmax(X̊ᵀX̊)/P{ridge}" if curvature.upper < np.inf else None
+    return Finding(_NAME, diagnoses, inputs, claimed(case), right(case), formula)
