@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from fractions import Fraction
-from functools import reduce
+from functools import lru_cache, reduce
 from math import factorial
 from operator import add, mul
 from threading import RLock
@@ -11,6 +11,7 @@ from threading import RLock
 from flint import arb, arb_series, ctx, fmpq
 from sympy import Expr, S, Symbol
 
+from derive.balls.roots import Root
 from derive.formula.language import ROWS, branch, elementary, unfold
 
 Balls = Mapping[Symbol, arb]
@@ -64,9 +65,25 @@ def enclose(expression: Expr, values: Balls) -> arb:
             return ROWS[part.func].ball(value(part.args[0]))
         if part.is_Symbol:
             raise KeyError(part)
+        if isinstance(part, Root):
+            return _root(part, ctx.prec)
         return arb.pi() if part is S.Pi else arb.const_e() if part is S.Exp1 else arb.nan()
 
     return value(unfold(expression))
+
+
+@lru_cache(maxsize=256)
+def _root(root: Root, bits: int) -> arb:
+    """Newton's method on intervals. A step that lands inside its interval shows a single zero."""
+    with precision(2 * bits + 256):
+        place = ball(root.low).union(ball(root.high))
+        for step in range(bits.bit_length()):
+            _, slope = taylor(root.function, root.x, {root.x: place}, 1)
+            narrower = place.mid() - enclose(root.function, {root.x: place.mid()}) / slope
+            if not (narrower.is_finite() and place.contains_interior(narrower)):
+                return place if step else arb.nan()
+            place = narrower
+        return place
 
 
 def _signs(number: arb) -> list[int]:

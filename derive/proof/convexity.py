@@ -23,9 +23,9 @@ from derive.proof.search.flaws import (
     second_derivative_at,
     simple_flaws,
 )
-from derive.proof.search.pieces import Part, take_apart
+from derive.proof.search.pieces import Part, at_simple_values, take_apart
 from derive.proof.steps import Derivation, Step
-from derive.proof.wording import assignments, decimals, membership, text, what_would_help
+from derive.proof.wording import decimals, membership, text, what_would_help
 from derive.results import Result, Verdict
 
 
@@ -93,8 +93,11 @@ def _findings(search: Search, formula: Formula) -> Iterator[Convexity]:
         if step := search.briefly(0.6, lambda: prove_curved(search, whole, S.Zero, oo)):
             yield _proved(formula, step, whole)
         yield from _refutations(search, formula, hidden_flaws(search, formula, whole))
-    if step := prove_by_combination(search, formula):
+    if step := search.briefly(0.5, lambda: prove_by_combination(search, formula)):
         yield _proved(formula, step, None)
+    for special, parts in at_simple_values(search, formula):
+        yield from _refutations(search, formula, seam_flaws(search, special, parts))
+        yield from _refutations(search, formula, hidden_flaws(search, special, parts))
 
 
 def _refutations(search: Search, formula: Formula, flaws: Iterable[Flaw]) -> Iterator[Convexity]:
@@ -111,8 +114,7 @@ def _describe(formula: Formula, flaw: Flaw) -> str:
         what = f"ℓ″ is {decimals(second_derivative_at(formula, flaw.point))}"
     else:
         what = "The loss jumps" if flaw.kind == "jump" else "The slope falls"
-    named = {v: at for v, at in flaw.point.items() if v == z or formula.expression.has(v)}
-    return text([what, " at ", *assignments(named), "."])
+    return f"{what} at {flaw.place(formula)}."
 
 
 def _proved(formula: Formula, step: Step, whole: Part | None) -> Convexity:

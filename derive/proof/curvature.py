@@ -1,7 +1,7 @@
 """The least bound on |ℓ″| over all scores and labels, or the reason that there is none."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import inf, nextafter
 from typing import Any, Literal
 
@@ -15,11 +15,10 @@ from derive.formula.notation import plain, unicode
 from derive.proof.arithmetic.expansions import FAR
 from derive.proof.arithmetic.spans import span
 from derive.proof.checker import replay
-from derive.proof.claims import Reaches
-from derive.proof.kinks import kink_at
 from derive.proof.search import SECONDS, searching
 from derive.proof.search.context import Search
-from derive.proof.search.pieces import take_apart
+from derive.proof.search.flaws import seam_flaws
+from derive.proof.search.pieces import at_simple_values, take_apart
 from derive.proof.search.suprema import Supremum, growth, supremum
 from derive.proof.steps import Derivation, Step
 from derive.proof.wording import listed, membership, text, what_would_help
@@ -102,31 +101,26 @@ def bound_curvature(formula: Formula, seconds: float = SECONDS) -> Curvature:
 
 
 def _bound(search: Search, formula: Formula) -> Curvature | None:
-    whole = take_apart(search, formula)
-    for part, step in whole.all_seams():
-        if (kink := kink_at(search, part, step.claim)) and kink.kind != "unknown":
-            singular = step.claim.slopes and step.claim.slopes[0] == step.claim.slopes[1]
+    whole = search.briefly(0.6, partial(take_apart, search, formula))
+    for special, parts in [(formula, whole)] if whole else at_simple_values(search, formula):
+        for flaw in seam_flaws(search, special, parts, "="):
+            cause: Cause = "jump" if flaw.kind == "jump" else "kink"
             return _unbounded(
-                formula, "singularity" if singular else kink.kind, f"there is {kink}", step
+                formula, cause, f"there is a {cause} at {flaw.place(formula)}", *flaw.evidence
             )
-    if step := growth(search, formula, whole):
-        return _growing(formula, step)
-    if (found := supremum(search, formula, whole)) is None:
+        if step := growth(search, special, parts):
+            return _growing(formula, step)
+    if whole is None or (found := supremum(search, formula, whole)) is None:
         return None
     return _growing(formula, found.steps[0]) if found.lower is oo else _bounded(formula, found)
 
 
 def _growing(formula: Formula, step: Step) -> Curvature:
-    claim: Reaches = step.claim
-    score = claim.path[z]
-    cause: Cause = "growth in y"
-    if score.has(FAR):
-        cause = (
-            "singularity"
-            if score.as_independent(FAR, as_Add=True)[1].has(1 / FAR)
-            else "growth in z"
-        )
-    return _unbounded(formula, cause, str(claim), step)
+    path = step.claim.path
+    in_score: Cause = "singularity" if path[z].has(1 / FAR) else "growth in z"
+    return _unbounded(
+        formula, "growth in y" if path[y].has(FAR) else in_score, str(step.claim), step
+    )
 
 
 def _unbounded(formula: Formula, cause: Cause, why: str, step: Step) -> Curvature:

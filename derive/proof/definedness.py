@@ -9,7 +9,7 @@ from derive.formula.domains import Region
 from derive.formula.parser import Requirement
 from derive.proof.search import searching
 from derive.proof.search.context import Search
-from derive.proof.search.witnesses import counterexample, crossing
+from derive.proof.search.witnesses import counterexample
 from derive.proof.steps import Relation
 from derive.proof.wording import Words, assignments, text
 
@@ -49,9 +49,6 @@ def refuse_undefined(
 def _failure(search: Search, claim: Relation) -> Words | None:
     if search.briefly(0.5, lambda: search.prove(claim)):
         return None
-    if (point := counterexample(search, claim)) is not None:
-        return [" at ", *assignments(point)] if point else []
-    if claim.op == "!=" and (found := crossing(search, claim)):
-        x, near, others = found
-        return [" near ", x, f" = {near:.6g}", *([",", *assignments(others)] if others else [])]
-    return None
+    if (point := counterexample(search, claim)) is None:
+        return None
+    return [" at ", *assignments(point)] if point else []

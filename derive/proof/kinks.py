@@ -13,7 +13,7 @@ from derive.proof.checker import replay
 from derive.proof.claims import Seam
 from derive.proof.search import SECONDS, searching
 from derive.proof.search.context import Search
-from derive.proof.search.flaws import defect
+from derive.proof.search.flaws import flaws_at
 from derive.proof.search.pieces import Part, take_apart
 from derive.proof.steps import Relation
 from derive.proof.wording import Worded, Words
@@ -43,18 +43,19 @@ def find_kinks(formula: Formula, seconds: float = SECONDS) -> tuple[Kink, ...]:
     def find(search: Search) -> tuple[Kink, ...]:
         seams = take_apart(search, formula).all_seams()
         replay(*(step for _, step in seams))
-        return tuple(filter(None, (kink_at(search, part, step.claim) for part, step in seams)))
+        kinks = (_kink_at(search, formula, part, step.claim) for part, step in seams)
+        return tuple({(kink.kind, kink.z): kink for kink in kinks if kink}.values())
 
     found = searching(seconds, find)
     return (Kink("unknown", None, formula.region),) if found is None else found
 
 
-def kink_at(search: Search, part: Part, seam: Seam) -> Kink | None:
-    finite = seam.slopes and not any(slope.is_infinite for slope in seam.slopes)
-    if finite and search.prove(Relation(seam.slopes[0], "=", seam.slopes[1], seam.region)):
+def _kink_at(search: Search, formula: Formula, part: Part, seam: Seam) -> Kink | None:
+    if seam.slopes and search.prove(Relation(seam.slopes[0], "=", seam.slopes[1], seam.region)):
         return None
     score = part.originals[z].xreplace({**fixed(part.region), part.x: seam.place})
     region = {v: domain for v, domain in part.region.items() if v != part.x}
-    if defect(search, seam, "=") is None:
-        return Kink("unknown", score, region)
+    shown = next(flaws_at(search, formula, part, seam, "="), None)
+    if shown is None:
+        return Kink("unknown", score.xreplace(dict(part.meanings)), region)
     return Kink("kink" if seam.slopes else "jump", score.xreplace(dict(part.meanings)), region)

@@ -67,7 +67,7 @@ class Expansion:
 
     def __init__(self, path: Path, field: Field, length: int) -> None:
         self.field, self.scales, self._length = field, Scales(field), length
-        self._moving = {FAR, *path}
+        self.moving = {FAR, *path}
         self._one = field.ring.constant(1)
         self._provisos: list[Callable[[Expr], bool]] = []
         self._known = {FAR: Series({self.scales.s: self._one})}
@@ -97,16 +97,18 @@ class Expansion:
         return self._known[part]
 
     def _expand(self, part: Expr) -> Series:
-        if not part.free_symbols & self._moving:
+        if not part.free_symbols & self.moving:
             return self._constant(self.field.read(part))
         if part.is_Add:
             return self._sum(*map(self.of, part.args))
         if part.is_Mul:
             return reduce(self._product, map(self.of, part.args))
-        if part.is_Pow and part.exp.free_symbols & self._moving:
+        if part.is_Pow and part.exp.free_symbols & self.moving:
             return self._exp(self._product(self.of(part.exp), self._log(self.of(part.base))))
         if part.is_Pow:
             return self._power(self.of(part.base), part.exp)
+        if part.func is branch and not part.args[0].free_symbols & self.moving:
+            return self.of(self.field.selected(*part.args))
         if part.func is branch:
             return self.of(part.args[2 + self.sign(part.args[0])])
         if part.func not in ROWS:

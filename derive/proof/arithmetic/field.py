@@ -9,17 +9,19 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
+from itertools import product
 from operator import add, mul
 from typing import Any, TypeVar
 
 from flint import fmpq
 from sympy import Expr, S, Symbol, atan, erf, exp, log, pi
 
+from derive.balls.roots import Root
 from derive.formula.domains import REAL, Region
 from derive.formula.language import ROWS, branch, erfc
 from derive.proof.arithmetic.kernels import Facts, Kernel, Tower
 from derive.proof.arithmetic.ratios import Ratio, factored, generators_of
-from derive.proof.arithmetic.signs import ANY, NONZERO, POSITIVE, Undecided
+from derive.proof.arithmetic.signs import ANY, NEGATIVE, NONZERO, POSITIVE, ZERO, Undecided
 
 T = TypeVar("T")
 
@@ -72,6 +74,8 @@ class Field(Tower):
             return self.read(points[0])
         if part.is_Symbol or part is pi:
             return self.adjoin(Kernel(part))
+        if isinstance(part, Root):
+            return self._root(part)
         if part is S.Exp1:
             return self.exp(self.ring.constant(1))
         if part.is_Add or part.is_Mul:
@@ -79,14 +83,30 @@ class Field(Tower):
         if part.is_Pow:
             return self.power(self.read(part.base), self.read(part.exp))
         if part.func is branch:
-            switch, *cases = part.args
-            alike = [frozenset(s for s in ANY if cases[1 + s] == case) for case in cases]
-            return self.read(cases[1 + min(self.require(self.read(switch), *alike))])
+            return self.read(self.selected(*part.args))
         if part.func not in ROWS:
             raise Undecided(f"{part} is not a real number")
         if meaning := ROWS[part.func].meaning:
             return self.read(meaning(*part.args))
         return self.call(part.func, self.read(part.args[0]))
+
+    def selected(self, switch: Expr, *cases: Expr) -> Expr:
+        """The case of a branch that holds throughout. Those of abs, max and min agree at zero."""
+        signs = [NEGATIVE, ZERO, POSITIVE]
+        for side in (0, 2):
+            if cases[side] - cases[1] in [times * switch for times in range(-2, 3)]:
+                signs[side] |= ZERO
+        if cases[0] == cases[2]:
+            signs.append(NONZERO)
+        return cases[1 + max(self.require(self.read(switch), *signs), key=abs)]
+
+    def _root(self, root: Root) -> Ratio:
+        """A new constant, of which algebra knows that it is a zero of its function."""
+        value = self._read[root] = self.adjoin(Kernel(root))
+        if not self.ball(value).is_finite():
+            raise Undecided("a root is not the only one in its interval")
+        self.ring.zeros.append(self.read(root.function.xreplace({root.x: root})).top)
+        return value
 
     def call(self, head: Any, argument: Ratio) -> Ratio:
         """exp, log, atan, erf or erfc."""
@@ -147,6 +167,8 @@ class Field(Tower):
     def _exp_of_multiple(self, multiple: fmpq, term: Ratio) -> Ratio:
         kernel = self.kernel_of(term)
         if not (kernel and kernel.head is log):
+            if known := self._from_units(multiple, term):
+                return known
             size = self._unit(abs(multiple), term, [])
             return self._kernel(exp, term * size) ** int(multiple / size)
         whole = multiple.floor()
@@ -157,6 +179,16 @@ class Field(Tower):
         if size.p == 1 and size.q <= HIGHEST_POWER:
             self.ring.roots[generators_of(root.top)[0]] = int(size.q), kernel.operand.top
         return kernel.operand ** int(whole) * root ** int((multiple - whole) / size)
+
+    def _from_units(self, multiple: fmpq, term: Ratio) -> Ratio | None:
+        """exp(1.37z) is exp(z)·exp(0.37z), where those two have kernels of their own."""
+        sizes = [unit.size for unit in self._units[self.write(term)]][:3]
+        powers = product(sorted(range(-6, 7), key=abs), repeat=len(sizes)) if sizes[1:] else ()
+        for ns in powers:
+            if sum(map(mul, sizes, ns)) == multiple:
+                kernels = (self._kernel(exp, term * size) for size in sizes)
+                return reduce(mul, map(pow, kernels, ns))
+        return None
 
     def _unit(self, multiple: fmpq, term: Ratio, first: list[_Unit]) -> fmpq:
         units = self._units[self.write(term)]

@@ -26,6 +26,7 @@ class Ring:
     """Polynomials modulo `roots`: generator i, to the power q, is a polynomial in later ones."""
 
     roots: dict[int, tuple[int, Polynomial]] = field(default_factory=dict)
+    zeros: list[Polynomial] = field(default_factory=list)  # other constants that are known to be 0
 
     @cached_property
     def context(self) -> fmpq_mpoly_ctx:
@@ -48,6 +49,8 @@ class Ring:
             if order == 2 and self._is_surd(bottom) and index in generators_of(bottom):
                 conjugate = 2 * bottom.subs({index: 0}) - bottom
                 top, bottom = (part * conjugate % (root**2 - power) for part in (top, bottom))
+        for zero in filter(None, self.zeros):
+            top %= zero
         if bottom.is_zero():
             raise Undecided("a denominator is zero")
         if max(len(top), len(bottom)) > MOST_TERMS:
@@ -92,7 +95,7 @@ class Ratio:
         return Ratio(-self.top, self.bottom, self.ring)
 
     def __add__(self, other: "Ratio") -> "Ratio":
-        if self.bottom.is_one() and other.bottom.is_one():
+        if self.bottom.is_one() and other.bottom.is_one() and not self.ring.zeros:
             return Ratio(self.top + other.top, self.bottom, self.ring)
         common = self.bottom.gcd(other.bottom)
         mine, theirs = other.bottom / common, self.bottom / common

@@ -147,6 +147,8 @@ def _piece(part: Expr, x: Symbol, expansion: Expansion) -> Expr:
     """The smooth piece that the path ends up in."""
     if part.func is branch:
         switch = _piece(part.args[0], x, expansion)
+        if not switch.has(*expansion.moving):
+            return _piece(expansion.field.selected(switch, *part.args[1:]), x, expansion)
         sign = expansion.sign(switch)
         demand(sign or not switch.has(x), "The path runs along a seam.")
         return _piece(part.args[2 + sign], x, expansion)

@@ -12,6 +12,7 @@ from derive.proof.arithmetic.regions import fixed, only, order
 from derive.proof.arithmetic.signs import POSITIVE, Undecided, Unsettled
 from derive.proof.arithmetic.spans import span
 from derive.proof.search.context import Search
+from derive.proof.search.crossings import crossing
 from derive.proof.search.samples import contains, fraction, in_order, moving, sampled_signs
 from derive.proof.search.zeros import zeros
 from derive.proof.wording import text
@@ -96,7 +97,10 @@ def divide(
         for curve in (at for at in found if at.free_symbols):
             if division := _straighten(search, x, curve, region, [*taken, *variables]):
                 return division
-    splits = (cut(x, region.get(x, REAL), [S.Zero]) for x in variables if len(variables) > 1)
+    if len(variables) == 1:
+        root = crossing(search, gap.expression, variables[0], region)
+        return root and cut(variables[0], region.get(variables[0], REAL), [root])
+    splits = (cut(x, region.get(x, REAL), [S.Zero]) for x in variables)
     return next(filter(None, splits), None)
 
 

@@ -7,18 +7,19 @@ from itertools import islice
 from typing import Literal
 
 from flint import arb
-from sympy import Rational, S
+from sympy import Rational, S, oo
 
 from derive.balls.evaluation import PRECISIONS, ball, precision, taylor
 from derive.formula.definition import Formula
 from derive.formula.language import z
-from derive.proof.arithmetic.regions import Point
+from derive.proof.arithmetic.regions import Point, at
 from derive.proof.claims import Nonconvex, Seam
 from derive.proof.search.context import Search
-from derive.proof.search.pieces import Part
+from derive.proof.search.pieces import Part, seam_at
 from derive.proof.search.samples import points, samples, simplest
 from derive.proof.search.witnesses import counterexample
 from derive.proof.steps import Relation, Step
+from derive.proof.wording import assignments, text
 
 Kind = Literal["negative_curvature", "concave_kink", "jump"]
 
@@ -31,12 +32,18 @@ class Flaw:
     point: Point  # the score, the label and each free parameter
     evidence: tuple[Step, ...] = ()
 
+    def place(self, formula: Formula) -> str:
+        named = {v: value for v, value in self.point.items() if v == z or formula.expression.has(v)}
+        return text(assignments(named))
+
 
 def second_derivative_at(formula: Formula, point: Point, bits: int = PRECISIONS[-2]) -> arb:
     """A ball around ℓ″, with as many bits as it takes to leave out zero, up to `bits`."""
     for used in (used for used in PRECISIONS if used <= bits):
         with precision(used):
-            value = taylor(formula.expression, z, {v: ball(at) for v, at in point.items()}, 2)[2]
+            value = taylor(
+                formula.expression, z, {v: ball(value) for v, value in point.items()}, 2
+            )[2]
         if value.rel_accuracy_bits() > 20:
             break
     return value
@@ -58,15 +65,26 @@ def _bends_down(search: Search, formula: Formula, bits: int, point: Point) -> bo
     return bool(second_derivative_at(formula, point, bits) < 0)
 
 
-def seam_flaws(search: Search, formula: Formula, whole: Part) -> Iterator[Flaw]:
+def seam_flaws(search: Search, formula: Formula, whole: Part, op: str = ">=") -> Iterator[Flaw]:
+    """Jumps, and kinks at which the rise in slope is not `op` 0."""
     for part, step in whole.all_seams():
-        if (values := defect(search, step.claim, ">=")) is not None:
-            kind: Kind = "concave_kink" if step.claim.slopes else "jump"
-            located = part.located({**values, part.x: step.claim.place}, formula.region)
-            yield from (Flaw(kind, point, (step,)) for point in islice(located, 1))
+        yield from flaws_at(search, formula, part, step.claim, op)
 
 
-def defect(search: Search, seam: Seam, op: str) -> Point | None:
+def flaws_at(search: Search, formula: Formula, part: Part, seam: Seam, op: str) -> Iterator[Flaw]:
+    """Each is shown afresh, in the score itself, for one label and one value of each parameter."""
+    if (values := _defect(search, seam, op)) is None:
+        return
+    for point in islice(part.located({**values, part.x: seam.place}, formula.region), 1):
+        region = {**at(point), z: formula.scores}
+        if step := search.briefly(
+            0.5, partial(seam_at, search, formula.expression, z, region, point[z])
+        ):
+            if _defect(search, step.claim, op) is not None:
+                yield Flaw("concave_kink" if step.claim.slopes else "jump", point, (step,))
+
+
+def _defect(search: Search, seam: Seam, op: str) -> Point | None:
     """Values of the other names for which the loss jumps, or its rise in slope is not `op` 0."""
     before, value, after = seam.values
     if seam.slopes is None:
@@ -74,9 +92,9 @@ def defect(search: Search, seam: Seam, op: str) -> Point | None:
     else:
         gap = seam.slopes[1] - seam.slopes[0]
     if any(end.is_infinite for end in (*seam.values, *(seam.slopes or ()))):
-        return {}
+        return {} if op == "=" or gap.has(-oo) else None
     relation = Relation(gap, op, S.Zero, seam.region)
-    if search.briefly(0.3, lambda: search.prove(relation)):
+    if search.briefly(0.3, partial(search.prove, relation)):
         return None
     return counterexample(search, relation)
 
@@ -94,9 +112,11 @@ def hidden_flaws(search: Search, formula: Formula, whole: Part) -> Iterator[Flaw
 
 def chord_through(search: Search, formula: Formula, flaw: Flaw) -> Step | None:
     """The widest simple chord, of those tried, that lies below the loss at the flaw."""
-    score, others = flaw.point[z], {v: at for v, at in flaw.point.items() if v != z}
-    # Next to a jump the chord ends on it, or just past it.
-    shifts = (0, 1, -1, S.Half, -S.Half) if flaw.evidence else (0,)
+    others = dict(flaw.point)
+    score = others.pop(z)
+    shifts = (
+        (0, 1, -1, S.Half, -S.Half) if flaw.kind == "jump" else (0,)
+    )  # to end on it, or past it
     for width in _WIDTHS:
         for middle in (score + shift * width for shift in shifts):
             chord = (middle - width, middle, middle + width)

@@ -7,7 +7,7 @@ from fractions import Fraction
 from itertools import permutations
 
 from flint import arb
-from sympy import Expr, Rational, Symbol, count_ops
+from sympy import Expr, Rational, S, Symbol, count_ops
 
 from derive.balls.evaluation import ball, enclose, precision, taylor
 from derive.formula.domains import REAL, Domain, Region
@@ -16,7 +16,7 @@ from derive.proof.arithmetic.regions import Point, at
 from derive.proof.arithmetic.signs import Undecided
 from derive.proof.arithmetic.spans import BITS
 from derive.proof.search.context import Search
-from derive.proof.search.samples import contains, fraction, points, samples
+from derive.proof.search.samples import contains, fraction, names_in, points, samples
 from derive.proof.search.zeros import zeros
 
 DIGITS = 11  # of a numerical peak, which is then enclosed to a few parts in 10¹⁰
@@ -82,7 +82,7 @@ def unbounded_peaks(
 ) -> Iterator[Peak]:
     """Infinite limits in one variable, with the others held at simple values."""
     for x in (x for x in variables if not region.get(x, REAL).points):
-        for others in points([v for v in variables if v != x], region, 6):
+        for others in points([v for v in names_in(function) if v != x], region, 6):
             for end in _ends(region.get(x, REAL)):
                 with suppress(Undecided):
                     value = search.compute(lambda f: limit(function, {x: end}, f), at(others))  # noqa: B023
@@ -94,7 +94,10 @@ def numerical_peak(
     search: Search, function: Expr, variables: list[Symbol], region: Region, start: Point | None
 ) -> Peak | None:
     """Climb from `start`, or from the highest point of a grid. Parameters must factor out."""
-    weight, shape = function.as_independent(*variables, as_Add=False)
+    constant, shape = function.as_independent(*variables, as_Add=False)
+    number, weight = constant.as_independent(*constant.free_symbols, as_Add=False)
+    number, weight = (number, weight) if constant.free_symbols else (constant, S.One)
+    shape *= number
     variables = [x for x in variables if shape.has(x)]
     if not variables or shape.free_symbols != set(variables):
         return None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 
 from sympy import Expr, S, Symbol, count_ops
@@ -12,7 +13,7 @@ from derive.formula.domains import NAMED, REAL, Domain, Region
 from derive.formula.language import y, z
 from derive.proof.arithmetic.expansions import FAR
 from derive.proof.arithmetic.kernels import middle
-from derive.proof.arithmetic.regions import Point, fixed
+from derive.proof.arithmetic.regions import Point, at, fixed, only
 from derive.proof.arithmetic.seams import values_and_slopes
 from derive.proof.arithmetic.signs import Undecided, Unsettled
 from derive.proof.arithmetic.spans import span
@@ -26,11 +27,12 @@ from derive.proof.search.divisions import (
     affine_change,
     affine_parts,
     by_label,
+    cut,
     divide,
 )
-from derive.proof.search.samples import contains, samples
+from derive.proof.search.samples import contains, moving, points, samples
+from derive.proof.search.zeros import constant_zeros
 from derive.proof.steps import Step
-from derive.proof.wording import text
 
 _DEEPEST = 16
 
@@ -95,6 +97,15 @@ def take_apart(search: Search, formula: Formula) -> Part:
     return _divided(search, whole, _margin(whole) or _residual(whole), _DEEPEST)
 
 
+def at_simple_values(search: Search, formula: Formula) -> Iterator[tuple[Formula, Part]]:
+    """The loss, taken apart for a few values of the label and parameters. A flaw there is a flaw."""
+    for values in points([y, *formula.ranges], formula.region, 4):
+        ranges = at({name: values[name] for name in formula.ranges})
+        special = replace(formula, labels=only(values[y]), ranges=ranges)
+        if whole := search.briefly(0.3, partial(take_apart, search, special)):
+            yield special, whole
+
+
 def _margin(whole: Part) -> Change | None:
     """For two classes: the score, signed by the label, if the loss depends on nothing else."""
     labels, scores = whole.region[y], whole.region[z]
@@ -113,18 +124,16 @@ def _margin(whole: Part) -> Change | None:
 def _residual(whole: Part) -> Change | None:
     """Something like (z − y)/c, if the loss is simpler in terms of it."""
 
-    def size(loss: Expr) -> tuple[int, int]:
-        return len(loss.free_symbols), count_ops(loss)
+    def size(change: Change) -> tuple[int, int]:
+        return len(change.of(whole.loss).free_symbols), count_ops(change.forward)
 
     region = whole.region
-    forms = dict.fromkeys(affine_parts(whole.loss, z, region))
+    forms = dict.fromkeys([z - y, *affine_parts(whole.loss, z, region)])
     usable = (
-        affine_change(z, form, region, [])
-        for form in forms
-        if not by_label(form, region) and _never_zero(form.diff(z), region)
+        form for form in forms if not by_label(form, region) and _never_zero(form.diff(z), region)
     )
-    useful = [c for c in usable if not c.of(whole.loss).has(y) and whole.loss.has(y)]
-    return min(useful, key=lambda change: size(change.of(whole.loss)), default=None)
+    changes = (affine_change(z, form, region, []) for form in usable if whole.loss.has(y))
+    return min((c for c in changes if not c.of(whole.loss).has(y)), key=size, default=None)
 
 
 def _never_zero(slope: Expr, region: Region) -> bool:
@@ -142,10 +151,14 @@ def _divided(search: Search, part: Part, division: Split | Change | None, depth:
     division = division or by_label(part.loss, part.region)
     try:
         if division is None:
-            return replace(part, second=_second_derivative(search, part))
+            second = _second_derivative(search, part)
+            if (division := _where_straight(search, part, second.claim.value)) is None:
+                return replace(part, second=second)
         regions = division.regions(part.region)
         places = [fixed(region)[part.x] for region in regions if part.x in fixed(region)]
-        seams = tuple(_seam(search, part, place) for place in places)
+        seams = tuple(
+            seam_at(search, part.loss, part.x, _relevant(part), place) for place in places
+        )
     except Unsettled as gap:
         if (division := divide(search, gap, list(part.region), part.x)) is None:
             raise
@@ -153,6 +166,15 @@ def _divided(search: Search, part: Part, division: Split | Change | None, depth:
     inside = (replace(part, region=region) for region in regions if part.x not in fixed(region))
     parts = tuple(_divided(search, each, None, depth - 1) for each in inside)
     return replace(part, division=division, parts=parts, seams=seams)
+
+
+def _where_straight(search: Search, part: Part, second: Expr) -> Split | None:
+    """Set apart the labels or parameters for which ℓ″ is zero throughout."""
+    weight, _ = second.as_independent(part.x, as_Add=False)
+    for v in moving(weight, part.region):
+        if split := cut(v, part.region[v], constant_zeros(search, weight, v, part.region)):
+            return split
+    return None
 
 
 def _changed(part: Part, change: Change) -> Part:
@@ -172,13 +194,10 @@ def _second_derivative(search: Search, part: Part) -> Step:
     return _sure(search.conclude(claim, "differentiation", [], (), "Differentiate twice."))
 
 
-def _seam(search: Search, part: Part, place: Expr) -> Step:
-    region = _relevant(part)
-    found = search.compute(lambda field: values_and_slopes(part.loss, part.x, place, field), region)
-    claim = Seam(part.loss, part.x, region, place, *found)
-    meaning = [",", "with ", part.x, "=", part.meanings[part.x]] if part.x != z else []
-    note = text(["Take limits from each side", *meaning, "."])
-    return _sure(search.conclude(claim, "one-sided limits", [], (), note))
+def seam_at(search: Search, loss: Expr, x: Symbol, region: Region, place: Expr) -> Step:
+    found = search.compute(lambda field: values_and_slopes(loss, x, place, field), region)
+    claim = Seam(loss, x, region, place, *found)
+    return _sure(search.conclude(claim, "one-sided limits", [], (), "Take limits from each side."))
 
 
 def _relevant(part: Part) -> Region:

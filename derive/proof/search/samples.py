@@ -48,8 +48,9 @@ def samples(domain: Domain) -> tuple[Expr, ...]:
     else:
         own = [middle(domain) * times for times in (1, 2, 10)]
     rational = (value if value.is_Rational else nearby(value) for value in own)
-    candidates = dict.fromkeys([*_SIMPLE, *rational, *(e for e in (low, high) if e.is_Rational)])
-    return tuple(value for value in candidates if contains(domain, value))
+    inside = [value for value in (*_SIMPLE, *rational) if contains(domain, value)]
+    ends = [end for end in (low, high) if end.is_Rational and contains(domain, end)]
+    return tuple(dict.fromkeys([*inside[:3], *ends, *inside]))
 
 
 def points(names: Sequence[Symbol], region: Region, count: int) -> Iterator[dict[Symbol, Expr]]:

@@ -48,10 +48,19 @@ def growth(search: Search, formula: Formula, whole: Part) -> Step | None:
     """A step that shows ℓ″ tending to infinity: with the score if it can, else with the rest."""
     found = []
     for part, function in _curvatures(search, whole):
-        for peak in unbounded_peaks(search, function, names_in(function), part.region):
+        for peak in unbounded_peaks(search, function, _variables(function, formula), part.region):
             found.append((_is_fixed(peak.path.get(part.x)), part, peak))
     steps = (_reached(search, formula, *rest, []) for _, *rest in sorted(found, key=lambda f: f[0]))
     return next(filter(None, steps), None)
+
+
+def _free(formula: Formula) -> list[Symbol]:
+    """The parameters that stay in the answer. One with few values is treated as a label is."""
+    return [name for name, domain in formula.ranges.items() if not domain.points]
+
+
+def _variables(function: Expr, formula: Formula) -> list[Symbol]:
+    return [x for x in names_in(function) if x not in _free(formula)]
 
 
 def _is_fixed(place: Expr | None) -> bool:
@@ -60,7 +69,7 @@ def _is_fixed(place: Expr | None) -> bool:
 
 def supremum(search: Search, formula: Formula, whole: Part) -> Supremum | None:
     """In terms of the free parameters that range over intervals."""
-    free = [name for name, domain in formula.ranges.items() if not domain.points]
+    free = _free(formula)
     candidates = []
     for part, function in _curvatures(search, whole):
         variables = [x for x in names_in(function) if x not in free]

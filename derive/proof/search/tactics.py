@@ -9,6 +9,7 @@ from itertools import permutations
 from sympy import Add, Expr, Symbol, count_ops, log, sqrt
 
 from derive.formula.domains import REAL, Region
+from derive.formula.language import branch, unfold
 from derive.proof.arithmetic.expansions import limit, towards
 from derive.proof.arithmetic.field import Field
 from derive.proof.arithmetic.ratios import factored
@@ -56,34 +57,32 @@ def attempt(search: Search, claim: Relation) -> Step | None:
         return _by_algebra(search, claim) or _by_no_slope(search, claim)
     if claim.op == "!=":
         return _by_algebra(search, claim)
-    one_variable = len(moving(expression, region)) == 1
-    # Clearing denominators may only make it longer, and then it is better left as it stands.
-    as_it_stands = one_variable and count_ops(expression) <= sum(map(count_ops, factors)) + 2
-    if (
-        as_it_stands
-        and factors
-        and (step := search.briefly(0.5, lambda: _by_covering(search, claim)))
-    ):
-        return step
+    return _inequality(search, claim, normal, factors)
+
+
+def _inequality(search: Search, claim: Relation, normal: Expr, factors: list[Expr]) -> Step | None:
+    """A smooth difference, with this normal form, and these factors of it in doubt."""
+    expression = difference(claim)
+    # Clearing denominators may only make it longer, so it is first tried as it stands.
+    short = count_ops(expression) <= sum(map(count_ops, factors)) + 2
+    if factors and short and not unfold(expression).has(branch):
+        tactic = _by_covering if len(expression.free_symbols) == 1 else _by_affine_ends
+        if step := search.briefly(0.25, partial(tactic, search, claim)):
+            return step
     if step := _by_algebra(search, claim):
         return step
     if len(factors) == 1 and not search.is_working_on(factors[0]):
         return None  # the one factor in doubt has just had its turn
     if len(factors) > 1 and not search.is_working_on(normal):
         return _by_terms(search, claim, [normal], SIGNS[claim.op])
-    if one_variable:
-        return None if as_it_stands else _by_covering(search, claim)
-    return _in_several_variables(search, claim, factors)
-
-
-def _in_several_variables(search: Search, claim: Relation, factors: list[Expr]) -> Step | None:
+    if len(moving(expression, claim.region)) == 1:
+        return _by_covering(search, claim)
     if len(factors) > 1:
         gap = Unsettled(factors[0], claim.region, True)
-        return _divided(search, claim, divide(search, gap, names_in(*claim.parts)))
-    for tactic in (_by_reduction, _by_affine_ends, _by_grouping, _by_slope, _by_covering):
-        if step := search.briefly(0.6, partial(tactic, search, claim)):
-            return step
-    return None
+        return _divided(search, claim, divide(search, gap, names_in(expression)))
+    tactics = _by_affine_ends, _by_reduction, _by_grouping, _by_slope, _by_covering
+    steps = (search.briefly(0.6, partial(tactic, search, claim)) for tactic in tactics)
+    return next(filter(None, steps), None)
 
 
 def _by_algebra(search: Search, claim: Relation) -> Step | None:

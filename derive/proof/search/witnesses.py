@@ -2,24 +2,21 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
-from sympy import Expr, S, Symbol
+from sympy import Expr, Symbol
 
-from derive.formula.domains import REAL, Domain, Region
+from derive.formula.domains import REAL, Region
 from derive.proof.arithmetic.regions import Point, at, ball_sign, exact_sign, holds_point
 from derive.proof.arithmetic.signs import SIGNS, ZERO, Undecided, Unsettled
 from derive.proof.arithmetic.spans import BITS
 from derive.proof.checker.premises import difference
 from derive.proof.search.context import Search
-from derive.proof.search.covering import Stuck, between, bisect, neighbourhood
+from derive.proof.search.crossings import crossing, dips
 from derive.proof.search.divisions import Change, by_label, divide
 from derive.proof.search.samples import moving, names_in, points, simplest
 from derive.proof.search.zeros import constant_zeros
 from derive.proof.steps import Relation
-
-_FAR_ENOUGH = S(2**40)  # to look, where a tail has no known sign
 
 
 def counterexample(search: Search, claim: Relation) -> dict[Symbol, Expr] | None:
@@ -79,52 +76,18 @@ def _on_piece(search: Search, claim: Relation, expression: Expr, region: Region)
     for x in variables:
         for others in points([v for v in names if v != x], region, 5):
             line = {x: region.get(x, REAL), **at(others)}
-            places = _on_line(search, claim, expression, x, line)
+            places = _on_line(search, claim.op, expression, x, line)
             while (place := search.briefly(0.4, partial(next, places, None))) is not None:
                 yield {**others, x: place}
 
 
-def _on_line(
-    search: Search, claim: Relation, expression: Expr, x: Symbol, line: Region
-) -> Iterator[Expr]:
-    with suppress(Undecided):
-        expression = search.normal(expression, line)
-    if not expression.has(x):
+def _on_line(search: Search, op: str, expression: Expr, x: Symbol, line: Region) -> Iterator[Expr]:
+    if not (expression := search.normal(expression, line)).has(x):
         return
-    if 0 not in SIGNS[claim.op]:
+    if 0 not in SIGNS[op]:
         yield from constant_zeros(search, expression, x, line)
-        with suppress(Undecided):
-            yield from constant_zeros(search, search.derivative(expression, x, line), x, line)
-    if claim.op == "!=":
-        return
-    [sign] = SIGNS[claim.op] - ZERO
-    ends = [neighbourhood(search, expression, x, line, side) for side in (1, -1)]
-    yield from (near.edge for found, near in ends if near and found != sign)
-    stretch = between(line[x], ends[0][1], ends[1][1])
-    low = stretch.low if stretch.low.is_finite else -_FAR_ENOUGH
-    high = stretch.high if stretch.high.is_finite else _FAR_ENOUGH
-    outcome = bisect(search, expression, sign, x, {**line, x: Domain(low, high)})
-    if isinstance(outcome, Stuck):
-        yield outcome.point[x]
-
-
-def crossing(search: Search, claim: Relation) -> tuple[Symbol, float, Point] | None:
-    """A variable and a place at which a continuous difference passes through zero, and the rest."""
-    expression = difference(claim)
-    for x in moving(expression, claim.region):
-        for others in points([v for v in names_in(expression) if v != x], claim.region, 5):
-            line = {x: claim.region.get(x, REAL), **at(others)}
-            below, above = (
-                counterexample(search, replace(claim, op=op, region=line)) for op in "><"
-            )
-            if below is None or above is None or line[x].points:
-                continue
-            low, high = below[x], above[x]
-            for _ in range(60):
-                half = (low + high) / 2
-                is_below = ball_sign(expression, {**others, x: half}, BITS) == -1
-                low, high = (half, high) if is_below else (low, half)
-            with suppress(Undecided):
-                search.normal(expression, {**line, x: Domain(*sorted((low, high)), True, True)})
-                return x, float(low), others
-    return None
+        yield from constant_zeros(search, search.derivative(expression, x, line), x, line)
+    if op != "!=":
+        yield from dips(search, expression, min(SIGNS[op] - ZERO), x, line[x])
+    if 0 not in SIGNS[op] and (root := crossing(search, expression, x, line)):
+        yield root

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from math import gcd
 
-from sympy import Expr, Rational, S, Symbol, atan, exp, log, pi, sqrt
+from sympy import Add, Expr, Rational, S, Symbol, atan, count_ops, exp, log, logcombine, pi, sqrt
 
 from derive.formula.domains import REAL, Region
 from derive.formula.language import erfc
@@ -37,12 +37,20 @@ def zeros(
             if (x - equation).has(x):
                 found += zeros(search, equation, x, region, depth - 1)
             else:
-                found.append(search.normal(x - equation, region))
+                found.append(_tidy(search.normal(x - equation, region)))
         except Unsettled:
             raise
         except Undecided:  # the root or logarithm of something negative
             continue
     return list(dict.fromkeys(found))
+
+
+def _tidy(place: Expr) -> Expr:
+    """log(99), where the normal form has 2·log(3) + log(11)."""
+    weights = (term.as_coeff_Mul()[0] for term in Add.make_args(place) if term.has(log))
+    if place.free_symbols or not all(w.is_Integer and abs(w) < 100 for w in weights):
+        return place
+    return min(place, logcombine(place, force=True), key=count_ops)
 
 
 def _simpler(field: Field, factor: Polynomial, x: Symbol) -> Iterator[Expr]:
