@@ -36,7 +36,7 @@ CATALOGUE: dict[str, Entry] = {
     "weighted_cross_entropy": Entry("p = sigmoid(z); -a*y*log(p) - (1-y)*log(1-p)", "0,1",
         "Counts each positive point a times.", {"a": _scale(2)}),
     "focal": Entry("p = sigmoid(z); -y*(1-p)^gamma*log(p) - (1-y)*p^gamma*log(1-p)", "0,1",
-        "Plays down easy points, for rare classes.", {"gamma": Parameter(2, (0, 10))}),
+        "Plays down easy points, for rare classes.", {"gamma": Parameter(2, (0, 5))}),
     "poly1": Entry("p = sigmoid(y*z); -log(p) + epsilon*(1-p)", "-1,1",
         "Cross-entropy with a heavier first Taylor term.", {"epsilon": Parameter(1, (0, 10))}),
     "generalized_cross_entropy": Entry("(1 - sigmoid(y*z)^q)/q", "-1,1",

@@ -7,7 +7,7 @@ from math import nextafter
 from sympy import Add, Expr, Float, Mul, Rational, S, Symbol
 
 from derive.codegen.forms import bracketed, choice, constant, opened, same, total
-from derive.formula.language import log1p, y
+from derive.formula.language import expm1, log1p, y
 from derive.rewriting.algebra import collected, factor, normal
 from derive.rewriting.guide import Guide
 from derive.rewriting.heads import TAILS, Exp, Power
@@ -35,6 +35,8 @@ class Arranger:
         if not expression.free_symbols and (number := constant(expression)) is not None:
             return number
         coefficient, factors = factor(expression)
+        if len(factors) == 1 and coefficient != 1 and _is_mixed_sum(*next(iter(factors.items()))):
+            factors, coefficient = {coefficient * next(iter(factors)): 1}, S.One
         powers: dict[Expr, int] = {}
         forms = []
         for base, power in factors.items():
@@ -59,7 +61,7 @@ class Arranger:
                 atom**n for atom, n in factor(steady)[1].items() if atom.is_Symbol and atom != y
             )
             scale *= Mul(varying, *scales)
-        elif self.guide.x in terms:
+        elif self.guide.x in terms and base.is_polynomial():
             scale *= abs(factor(terms[self.guide.x])[0])  # 10x − 3 overflows before x − 0.3 does
         return scale, total(self(varying / scale * steady) for varying, steady in terms.items())
 
@@ -86,15 +88,18 @@ class Arranger:
 
     def _exponentials(self, decays: dict[Expr, int], exponents: list[Expr]) -> list[Expr]:
         """Small powers of exponentials below 1 are safe apart, and can be shared."""
-        if not (self.careful or exponents) and all(0 < power <= 4 for power in decays.values()):
-            return [self._atom(atom) ** power for atom, power in decays.items()]
+        forms = []
+        if not self.careful and all(0 < power <= 4 for power in decays.values()):
+            # A parameter in an exponent rounds it anyway, so those share one call.
+            apart = [a for a in decays if not exponents or a.free_symbols == {self.guide.x}]
+            forms = [self._atom(atom) ** decays.pop(atom) for atom in apart]
         exponent = Add(*exponents, *(atom.args[0] * power for atom, power in decays.items()))
-        if exponent == 0:
-            return []
         pieces = 2 if self.careful else 1
-        return [self._atom(Exp(exponent / pieces)) ** pieces]
+        return forms if exponent == 0 else [*forms, self._atom(Exp(exponent / pieces)) ** pieces]
 
     def _power(self, base: Expr, exponent: Expr) -> Expr:
+        if base == 1:
+            return base
         if exponent.is_Integer:
             return bracketed(base) ** exponent
         if exponent == -S.Half:
@@ -119,12 +124,19 @@ class Arranger:
         return form
 
 
+def _is_mixed_sum(base: Expr, power: int) -> bool:
+    """Whether a number is best multiplied in: x²/2 + log x overflows later than (x² + 2 log x)/2."""
+    return power == 1 and base.is_Add and not base.is_polynomial()
+
+
 def without_underflow(expression: Expr, guide: Guide) -> Expr:
     """The leading term of the series in those exponentials that are too small to count."""
     vanishing = {
         atom: S.Zero for atom in expression.atoms(Exp) if guide(atom.args[0]) < _FAR_BELOW_FLOATS
     }
-    at_zero = {log1p(S.Zero): S.Zero} | {head(0): tail.at_zero for head, tail in TAILS.items()}
+    at_zero = dict.fromkeys([log1p(0), expm1(0)], S.Zero) | {
+        head(0): tail.at_zero for head, tail in TAILS.items()
+    }
     for _ in range(3 * bool(vanishing)):
         expression = expression.xreplace(vanishing | at_zero)
     return expression

@@ -8,11 +8,12 @@ from math import inf, nextafter
 import numpy as np
 from sympy import Expr, Rational, S
 
-from derive.balls.contract import Array
+from derive.balls.contract import HUGE, Array
 from derive.codegen.forms import SIZE, X, below, choice, cost, slow, up_to
 from derive.codegen.merging import Judge, Mask, joined
 
 _MOST_REGIMES = 6
+_OVERLAP = 0.02
 _CHEAP = 8  # no split at 0 could cost less
 
 
@@ -61,9 +62,9 @@ class Covering:
         form, feature, direction, rest = min(peels, key=self._merit)
         other, other_holds = self._listed(rest, regimes - 1)
         values = direction * self.features[feature]
-        needed = values[points & ~other_holds]
-        lowest = needed[needed < values[rest].min()].max(initial=values[points].min())
-        threshold = _between(lowest, values[rest].min(), values[points])
+        limit = values[points & ~self.holds[form]].min()
+        lowest = values[points & ~other_holds & ~rest].max(initial=values[points].min())
+        threshold = _between(lowest, limit, values[points])
         holds = np.where(values < threshold, self.holds[form], other_holds)
         condition = _comparison(feature, direction, threshold)
         cases = (form, other)[::direction]
@@ -75,11 +76,12 @@ class Covering:
         failing = points & ~np.array([self.holds[form] for form in forms])
         for (feature, measured), direction in product(self.features.items(), (1, -1)):
             values = direction * measured
-            reach = values[points].min()
+            steps, reach = np.unique(values[points]), 0
             for form, limit in zip(forms, np.where(failing, values, inf).min(axis=1), strict=True):
-                if limit > reach:  # a dearer form is of use only if it reaches further
-                    yield form, feature, direction, points & (values >= limit)
-                    reach = limit
+                # A dearer form is of use only if it reaches further.
+                if (taken := _safely_below(limit, steps)) > reach:
+                    yield form, feature, direction, points & (values >= steps[taken])
+                    reach = taken
 
     def _merit(self, peel: tuple[Expr, Expr, int, Mask]) -> tuple[int, int]:
         """Best is the cheapest peel that one more form completes, and then the one that leaves least."""
@@ -89,26 +91,42 @@ class Covering:
         return 0, self._cost(choice(feature, form, enough[0]))
 
 
+def _safely_below(limit: float, steps: Array) -> int:
+    """How many of the steps to leave to a form that fails at `limit`.
+
+    The next form must hold on the last few too. Only 0 and infinity are sharp enough to need no
+    such overlap.
+    """
+    count = int(np.searchsorted(steps, limit))
+    if count == 0 or {limit, steps[count - 1]} & {0, inf, -inf}:
+        return count
+    with np.errstate(over="ignore"):
+        return min(count - 1, int(np.searchsorted(steps, limit - _OVERLAP * abs(limit))))
+
+
 def _comparison(feature: Expr, direction: int, threshold: float) -> Expr:
     """The condition for the low side of the feature, when direction · feature meets the threshold."""
     strict = direction > 0
-    if threshold == nextafter(0, 1):
-        strict, threshold = not strict, 0.0
-    number = direction * (S.Infinity if threshold == inf else Rational(repr(threshold)))
+    if threshold in (nextafter(0, 1), -HUGE):  # just past 0 or −inf
+        strict, threshold = not strict, nextafter(threshold, -inf)
+    number = direction * (S(threshold) if abs(threshold) == inf else Rational(repr(threshold)))
     return (below if strict else up_to)(feature, number)
 
 
 def _between(low: float, high: float, values: Array) -> float:
     """A round number above `low` and up to `high`, well away from both if the points allow."""
     inner = np.unique(values[(low < values) & (values < high)])
-    if len(inner) >= 4:
-        low, high = inner[len(inner) // 5], inner[-1 - len(inner) // 5]
-    if low < 0 <= high:
+    if low < 0 <= high and (high == 0 or 0 in inner[1:-1]):
         return 0.0
+    if high == inf and not inner.size:
+        return inf
+    if inner.size:
+        first, last = float(inner[len(inner) // 5]), float(inner[-1 - len(inner) // 5])
+        low, high = max(low, first - abs(first) / 20), min(high, last + abs(last) / 20)
+    if low == -inf:
+        return -HUGE
     if low == 0 and high < 1e-300:
         return nextafter(0, 1)
-    if low >= 1e308:
-        return float(high)
     nearest = float(np.clip(np.copysign(1, high), nextafter(low, inf), high))
     for digits in range(17):
         mantissa, exponent = f"{nearest:.{digits}e}".split("e")

@@ -6,22 +6,21 @@ a polynomial in its atoms. While some factor still cancels at the point, an atom
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import reduce
 from itertools import islice
 
 import sympy
-from flint import arb
 from sympy import Add, Expr, Mul, Rational, S
 
 from derive.formula.language import elementary, expm1, log1p
 from derive.rewriting.algebra import atoms, deflated, factor, normal, product
 from derive.rewriting.guide import Guide
-from derive.rewriting.heads import Exp, Log, Power
+from derive.rewriting.heads import Exp, Log, Power, erfcx
 from derive.rewriting.rules import CONJUGATE, EXPANSIONS, POWER_NEAR_ONE, REFLECTIONS, Rule
 
 _HARMLESS = 3.0  # a sum that cancels less than this loses under two bits
+_VANISHING, _TINY = (expm1, log1p, sympy.atan, sympy.erf), 2.0**-1000
 _MOST_ATTEMPTS = 24
-_HIGHEST_DEGREE = 24  # exp(z) and exp(0.001*z) are not treated as powers of one atom
+_DEGREES = (1, 2, 3, 4)  # exp(z) is not treated as a power of exp(z/10)
 
 
 class Rewriter:
@@ -139,18 +138,20 @@ class Rewriter:
                 families[product(S.One, factors)][atom] = rate
         changes = {}
         for exponent, rates in families.items():
-            shared = reduce(sympy.gcd, map(abs, rates.values()))
+            sizes = sorted(set(map(abs, rates.values())))
+            units: list[Rational] = []
+            for size in sizes:
+                units += [] if _unit_of(size, units) else [size]
             for atom, rate in rates.items():
-                unit = shared if abs(rate) <= _HIGHEST_DEGREE * shared else abs(rate)
-                unit *= -self.guide.sign(exponent)
+                unit = -self.guide.sign(exponent) * _unit_of(abs(rate), units)
                 changes[atom] = Exp(unit * exponent) ** (rate / unit)
         return deflated(expression.xreplace(changes)) if changes else expression
 
     def _settled(self, expression: Expr) -> Expr:
         """The expression factored, with each factor in its least cancelling form."""
         coefficient, factors = factor(self._related(expression))
-        settled = (self._least_cancelling(base) ** power for base, power in factors.items())
-        return normal(self._related(self._without_underflow(Mul(coefficient, *settled))))
+        settled = Mul(coefficient, *(self._least_cancelling(b) ** n for b, n in factors.items()))
+        return normal(self._related(self._without_underflow(settled) if self.eager else settled))
 
     def _least_cancelling(self, total: Expr) -> Expr:
         best, least = total, self._cancellation(total) / 2
@@ -192,14 +193,15 @@ class Rewriter:
         return POWER_NEAR_ONE.apply(atom).xreplace({Log(base): self._log_of_part(base)})
 
     def _without_underflow(self, expression: Expr) -> Expr:
-        """Bring out the first term of expm1(u) and log1p(u) where u is too small for a float."""
+        """Bring out the leading term of those atoms that may be too small for a float."""
         changes = {
             atom: longer
             for atom in atoms(expression)
-            if self.eager
-            and atom.func in (expm1, log1p)
-            and abs(self.guide(atom)) < arb(2) ** -1000
-            and self.guide(atom) != 0
-            and (longer := self._expansion(atom)) is not None
+            if atom.func is erfcx or (atom.func in _VANISHING and 0 < abs(self.guide(atom)) < _TINY)
+            if (longer := self._expansion(atom)) is not None
         }
         return expression.xreplace(changes)
+
+
+def _unit_of(rate: Rational, units: list[Rational]) -> Rational | None:
+    return next((unit for unit in units if rate / unit in _DEGREES), None)
