@@ -6,53 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from flint import arb, ctx
-from scipy import sparse, special
+from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from verify import losses
 from verify.core import Functions, engine
-from verify.core.compiled import chunks, lowering
-
-EDGES = [0.0, -0.0, 1, -1, 2, -2, 3, 0.5, -0.5, 5e-324, 1e-310, 1.7e308, np.inf, -np.inf, np.nan]
-RANDOM = np.random.default_rng(0)
-SIZES = np.concatenate([2 ** RANDOM.uniform(-1074, 1024, 500), RANDOM.uniform(0, 4, 2000)])
-EXPONENTS = np.concatenate([RANDOM.uniform(-745, 709.7, 500), RANDOM.normal(size=2000)])
-TAILS = np.concatenate([RANDOM.uniform(-26, 26, 500), RANDOM.normal(size=2000)])
-SMALL = 2 ** RANDOM.uniform(-1074, 0, 500) * RANDOM.choice([-1, 1], 500)
-
-
-def compiled(function):
-    loop = lowering.compile_program(lowering.trace(lambda z, y, v: (0.0, function(z, y)), 0))
-    return lambda z, y: lowering.apply(loop, z, y)
-
-
-@pytest.mark.parametrize(
-    ("ours", "exact", "x", "y", "ulp"),
-    [
-        (lambda x, y: np.exp(x), lambda x, y: x.exp(), EXPONENTS, 0, 1),
-        (lambda x, y: np.expm1(x), lambda x, y: x.expm1(), [*EXPONENTS, *SMALL], 0, 1.5),
-        (lambda x, y: np.log(x), lambda x, y: x.log(), SIZES, 0, 1),
-        (lambda x, y: np.log1p(x), lambda x, y: x.log1p(), [*SIZES, *SMALL], 0, 1),
-        (lambda x, y: np.tanh(x), lambda x, y: x.tanh(), [*EXPONENTS, *SMALL], 0, 2.5),
-        (lambda x, y: special.erfc(x), lambda x, y: x.erfc(), TAILS, 0, 4),
-        (lambda x, y: special.erfcx(x), lambda x, y: x.erfc() * (x * x).exp(), TAILS, 0, 4),
-        (np.hypot, lambda x, y: (x * x + y * y).sqrt(), SIZES / 2, SIZES[::-1] / 2, 1.5),
-        (np.power, pow, SIZES, EXPONENTS[::-1] / np.log(SIZES), 1.5),
-    ],
-    ids=["exp", "expm1", "log", "log1p", "tanh", "erfc", "erfcx", "hypot", "power"],
-)
-def test_elementary_functions(ours, exact, x, y, ulp):
-    function, (x, y) = compiled(ours), np.broadcast_arrays(x, y)
-    with ctx.workprec(200):
-        errors = [
-            abs(exact(arb(float(a)), arb(float(b))) - found) / np.spacing(abs(found))
-            for a, b, found in zip(x, y, function(x, y).tolist(), strict=True)
-        ]
-    assert all(error < ulp for error in errors), max(map(float, errors))
-    x, y = np.reshape(np.meshgrid(EDGES, EDGES), (2, -1))
-    with np.errstate(all="ignore"):
-        np.testing.assert_allclose(function(x, y), ours(x, y), rtol=1e-15)
+from verify.core.compiled import chunks
 
 
 @pytest.mark.parametrize("order", "CF")

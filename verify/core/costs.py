@@ -27,7 +27,7 @@ from verify.core.design import Design
 from verify.core.engine import Choice, Engine
 from verify.core.facts import Facts
 from verify.core.parameters import Values, bind, read_l2, require_values, values_on
-from verify.core.problem import Problem
+from verify.core.problem import Job, Problem
 from verify.core.sample import Sample
 from verify.core.source import load_module, source_of
 
@@ -115,13 +115,13 @@ class Costs(ABC):
     def cost_and_gradient(
         self, w: ArrayLike, X: Matrix, y: ArrayLike, **options: Any
     ) -> tuple[float, Array]:
-        kernels = self.engine.loaded and not options and self.engine.kernels
-        found = kernels and kernels.shortcut(w, X, y, self.parameters)
+        found = None if options else self._shortcut("gradient", w, X, y)
         return found or self._pose(w, X, y, **options).cost_and_gradient(w)
 
     def hessian(self, w: ArrayLike, X: Matrix, y: ArrayLike, **options: Any) -> Array:
         """A square matrix, whose rows follow `w.ravel()`."""
-        return self._pose(w, X, y, **options).hessian(w)
+        found = None if options else self._shortcut("hessian", w, X, y)
+        return found[1] if found else self._pose(w, X, y, **options).hessian(w)
 
     def hessian_product(
         self, w: ArrayLike, X: Matrix, y: ArrayLike, v: ArrayLike, **options: Any
@@ -210,6 +210,10 @@ class Costs(ABC):
         bound = type(self)(self.module, {**self.parameters, **values})
         bound.engine = self.engine
         return bound
+
+    def _shortcut(self, job: Job, w: Any, X: Any, y: Any) -> tuple[float, Array] | None:
+        kernels = self.engine.kernels if self.engine.loaded else None
+        return kernels and kernels.shortcut(job, w, X, y, self.parameters)
 
     def _pose(
         self,

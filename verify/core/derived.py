@@ -47,6 +47,8 @@ def facts_of(loss: Any, declared: Facts) -> Facts:
         convexity=loss.convexity.verdict,
         strict=loss.convexity.strict,
         curvature=loss.curvature.upper,
+        kinks=bool(loss.kinks),
+        jumps=any(kink.kind == "jump" for kink in loss.kinks),
     )
 
 

@@ -1,11 +1,20 @@
 """The data as a linear map from weights to scores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from verify.core.arrays import Array, Matrix, as_matrix, is_sparse, require_finite, spans, widened
+from verify.core.arrays import (
+    ALL,
+    Array,
+    Matrix,
+    as_matrix,
+    is_sparse,
+    require_finite,
+    spans,
+    widened,
+)
 from verify.errors import InputError
 
 # A block is read twice, for the scores and for the gradient; the second time it is in cache.
@@ -56,16 +65,20 @@ class Design:
             f"so it needs {self.width}. {fix}"
         )
 
-    def blocks(self, per_row: int = 1) -> Iterator[tuple[slice, "Design"]]:
-        """Runs of rows in float64, for work that holds `per_row` numbers for each row."""
-        size = max(BLOCK_ENTRIES // max(self.width, 8 * per_row), 16)
-        if not is_sparse(self.X):
+    def blocks(self, per_row: int = 1, results: int = 0) -> Iterable[tuple[slice, "Design"]]:
+        """Runs of rows in float64, for work that holds `per_row` numbers for each row.
+
+        If each block gives many `results`, blocks grow until adding those up is the lesser part.
+        """
+        X, height = self.X, self.height
+        size = max(BLOCK_ENTRIES, 4 * results) // max(X.size // height, 8 * per_row) or 1
+        if not is_sparse(X):
             size = min(size, BLOCK_ROWS)
-        elif per_row * self.height <= self.X.nnz + BLOCK_ENTRIES or self.X.format == "csc":
-            size = self.height  # A slice of a sparse matrix is a copy.
-        for rows in spans(self.height, size):
-            X = self.X if size >= self.height else self.X[rows]
-            yield rows, Design(widened(X), self.bias)
+        elif per_row * height <= X.nnz + max(BLOCK_ENTRIES, height) or X.format == "csc":
+            size = height  # A slice of a sparse matrix is a copy.
+        if size >= height:
+            return [(ALL, Design(widened(X), self.bias))]
+        return ((rows, Design(widened(X[rows]), self.bias)) for rows in spans(height, size))
 
     def times(self, w: Array) -> Array:
         """X̊w. Each class's scores lie together, so that sums over classes are quick."""
@@ -77,8 +90,11 @@ class Design:
 
     def transposed_times(self, d: Array) -> Array:
         """X̊ᵀd."""
-        product = self.X.T @ d
-        return np.concatenate([d.sum(axis=0, keepdims=True), product]) if self.bias else product
+        if not self.bias:
+            return self.X.T @ d
+        product = np.empty((self.width, *d.shape[1:]))
+        product[0], product[1:] = np.add.reduce(d), self.X.T @ d
+        return product
 
     def gram(self, d: Array) -> Array:
         """The sum over rows of x̊x̊ᵀ ⊗ d, where a row's d is a number or a symmetric matrix."""

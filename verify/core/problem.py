@@ -91,7 +91,7 @@ class Problem:
 
     def _read(self, name: str, given: ArrayLike) -> Array:
         w = as_floats(name, given)
-        if w.shape not in (self.shape, (prod(self.shape),)):
+        if w.shape != self.shape and w.shape != (prod(self.shape),):
             if w.ndim == len(self.shape):
                 self.sample.design.require_fit(name, w)
             raise InputError(f"{name} has shape {w.shape}, but needs shape {self.shape}.")
@@ -108,17 +108,18 @@ class Problem:
         f, sample = self.functions, self.sample
         if not self.checked:
             f.require_labels(self.y, self.shape)
+        order = 2 if job == "hessian" else 1
         cost = 0.0
         derivative: Any = 0.0
-        for rows, block in sample.design.blocks(prod(self.shape[1:]) ** (1 + (job == "hessian"))):
+        for rows, block in sample.design.blocks(prod(w.shape[1:]) ** order, w.size**order):
             z, y = block.times(w), f.encode(self.y[rows], self.shape)
             f.require_scores(z, sample.design)
             match job:
                 case "cost":
-                    cost += sample.weighted(f.evaluate("value", z, y, rows=rows), rows).sum()
+                    cost += sample.mean(f.evaluate("value", z, y, rows=rows), rows)
                 case "gradient":
                     values, slopes = f.evaluate("value_and_derivative", z, y, rows=rows)
-                    cost += sample.weighted(values, rows).sum()
+                    cost += sample.mean(values, rows)
                     derivative += block.transposed_times(sample.weighted(slopes, rows))
                 case "product":
                     bent = f.bend(z, y, block.times(v), rows)
@@ -126,11 +127,10 @@ class Problem:
                 case "hessian":
                     curvatures = f.evaluate("second_derivative", z, y, rows=rows)
                     derivative += block.gram(sample.weighted(curvatures, rows))
-        return float(cost), derivative
+        return cost, derivative
 
     def _penalty(self, w: Array) -> float:
-        slopes = w[self.bias :]
-        return self.l2 and self.l2 / 2 * float(np.vdot(slopes, slopes))
+        return self.l2 and self.l2 / 2 * float(np.vdot(w[self.bias :], w[self.bias :]))
 
     def _with_ridge(self, derivative: Array, w: Array) -> Array:
         """Add the penalty's gradient, which spares the bias."""

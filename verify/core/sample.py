@@ -1,6 +1,7 @@
 """The rows of the data, and how much each counts."""
 
 from dataclasses import dataclass
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,12 @@ class Sample:
         weighted = (terms.T * shares).T
         weighted[shares == 0] = 0
         return weighted
+
+    def mean(self, values: Array, rows: slice = ALL) -> float:
+        """These rows' part of the mean."""
+        if self.weights is None and isfinite(total := float(np.add.reduce(values))):
+            return total / self.total
+        return float(self.weighted(values, rows).sum())
 
     def lipschitz(self, curvature: float) -> float:
         self.design.require_finite()

@@ -29,7 +29,7 @@ def _smaller_gram(design: Design, shares: Array) -> Array:
     """AᵀA or AAᵀ, which have the same nonzero eigenvalues."""
     if design.width <= design.height:
         gram = np.zeros((design.width, design.width))
-        for rows, block in design.blocks():
+        for rows, block in design.blocks(results=gram.size):
             gram += block.gram(shares[rows])
         return gram
     X, root = widened(design.X), np.sqrt(shares)

@@ -1,7 +1,8 @@
 """Cut a problem's rows into chunks, sweep each, and add the results in a fixed order."""
 
-from functools import partial
+from functools import partial, reduce
 from math import isfinite
+from operator import iadd
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,7 +25,7 @@ MOST_CHUNKS = 64
 BLOCK_ENTRIES = 1 << 15
 MOST_ROWS = 512
 # Past these, the work is nearly all in large matrix products, which BLAS does best.
-MOST_CLASSES, WIDEST_HESSIAN = 512, 256
+MOST_CLASSES, WIDEST_HESSIAN = 512, 512
 
 FLOAT = np.dtype(np.float64)
 NO_WEIGHTS, NO_PARAMETERS, NO_GRAM = np.empty(0), np.empty((0, 1)), np.empty((0, 0))
@@ -35,89 +36,95 @@ def sweep_in_chunks(
 ) -> Sums | None:
     """None for data that the sweep does not take, and for any result that is not finite."""
     X, classes = problem.X, w.shape[1] if w.ndim == 2 else 1
-    if not _takes(job, X, classes):
+    if not (X.size and _takes(job, X, classes)):
         return None
-    W = np.ascontiguousarray((w if v is None else np.column_stack([w, v])).T).reshape(-1, len(w))
-    results = len(w) * (len(w) if job == "hessian" else classes)
-    work = (X.size + POINTWISE_WORK * X.shape[0]) * (1 + results // (8 * len(w)))
-    # The chunks' own results must stay small beside X.
-    chunks = min(work // CHUNK_WORK, MOST_CHUNKS, max(X.size // (32 * results), 2))
+    W = _by_class(w if v is None else np.column_stack([w, v]))
+    size = -(-X.shape[0] // _count_chunks(X, len(w) if job == "hessian" else classes))
     sweep = partial(_sweep_chunk, loop, job, problem, W, classes)
-    size = -(-X.shape[0] // max(chunks, 1))
-    (cost, G, H), *others = run_all(sweep, spans(X.shape[0], size))
-    for more, G_more, H_more in others:
-        cost, G, H = cost + more, G + G_more, H + H_more
-    if not isfinite(cost):
-        return None
-    if job == "hessian":
-        return cost, _bordered(H, G[0])
-    return cost, G[0] if w.ndim == 1 else G.T.copy()
+    parts = run_all(sweep, spans(X.shape[0], size))
+    cost, derivative = parts[0] if len(parts) == 1 else _add(parts)
+    return (cost, derivative) if isfinite(cost) else None
 
 
-def sweep_at_once(loop: int, w: Array, X: Array, y: Numbers, values: Values) -> Sums | None:
-    """Cost and gradient with a bias and no weights, if the arrays need no more than one chunk."""
-    W = w[None] if w.ndim == 1 else np.ascontiguousarray(w.T)
-    classes, width = W.shape
+def sweep_at_once(
+    loop: int, job: Job, w: Array, X: Array, y: Numbers, values: Values
+) -> Sums | None:
+    """With a bias and no weights, if the arrays are small and need no conversion."""
+    W = _by_class(w)
+    (classes, width), count = W.shape, y.size
     if not (
-        X.shape == (y.size, width - 1)
-        and y.ndim == 1
+        (X.shape, y.ndim) == ((count, width - 1), 1)
         and w.ndim <= classes <= MOST_CLASSES
-        and 0 < X.size * classes + POINTWISE_WORK * y.size * classes < 2 * CHUNK_WORK
+        and _work(X, width if job == "hessian" else classes) < 2 * CHUNK_WORK
+        and X.size > 0
         and X.dtype is w.dtype is FLOAT
         and y.dtype.kind in REAL_KINDS
         and X.flags.forc
-        and W.flags.c_contiguous
         and (not values or all(type(value) is float for value in values.values()))
     ):
         return None
-    G, labels, count = np.zeros(W.shape), np.ascontiguousarray(y, FLOAT)[:, None], len(y)
-    length = _block_rows(count + LANES, width, classes)
+    G, H = np.zeros(W.shape), np.zeros((width, width)) if job == "hessian" else NO_GRAM
+    labels, length = np.ascontiguousarray(y, FLOAT)[:, None], _block_rows(count, width, classes)
     cost = sweep_for(None)(
-        loop, _lines(values), X, labels, NO_WEIGHTS, float(count), length, W, 1, G, NO_GRAM
+        loop, _lines(values), X, labels, NO_WEIGHTS, float(count), length, W, 1, G, H
     )
-    return (cost, G[0] if w.ndim == 1 else G.T.copy()) if isfinite(cost) else None
+    return (cost, _derivative(G, H)) if isfinite(cost) else None
+
+
+@np.errstate(all="ignore")
+def _add(parts: list[Sums]) -> Sums:
+    costs, derivatives = zip(*parts, strict=True)
+    return sum(costs), reduce(iadd, derivatives)
+
+
+def _count_chunks(X: Matrix, lines: int) -> int:
+    """A power of two, to share out evenly. Each gives `lines` lines of results."""
+    # Together the results must stay small beside X.
+    room = max(X.size // (32 * lines * X.shape[1]), 2)
+    return 1 << max(min(_work(X, lines) // CHUNK_WORK, room, MOST_CHUNKS).bit_length() - 1, 0)
+
+
+def _work(X: Matrix, lines: int) -> int:
+    return (X.size + POINTWISE_WORK * X.shape[0]) * (1 + lines // 8)
 
 
 def _takes(job: Job, X: Matrix, classes: int) -> bool:
     if not isinstance(X, np.ndarray):
         return X.format == "csr" and classes == 1 and job != "hessian"
-    if job == "hessian":
-        return classes == 1 and 0 < X.shape[1] <= WIDEST_HESSIAN
-    return classes <= MOST_CLASSES and X.size > 0
+    return classes <= MOST_CLASSES and (job != "hessian" or X.shape[1] <= WIDEST_HESSIAN)
 
 
 def _sweep_chunk(
     loop: int, job: Job, problem: Problem, W: Array, classes: int, rows: slice
-) -> tuple[float, Array, Array]:
+) -> Sums:
     """Whatever is not yet float64, or is scattered in memory, is copied a chunk at a time."""
-    sample, count, columns = problem.sample, rows.stop - rows.start, problem.X.shape[1]
-    X, index, length = _rows_of(problem.X, rows, classes)
+    sample, count, width = problem.sample, rows.stop - rows.start, W.shape[1]
+    X, index = _rows_of(problem.X, rows)
+    # Sparse rows are short, and the prefetcher needs long pieces of each column.
+    long = index is not None or (X.strides[1] != X.itemsize and classes < 8 and job != "hessian")
+    length = _block_rows(count, 0 if long else width, classes)
     y = np.ascontiguousarray(problem.y[rows], FLOAT).reshape(count, -1)
-    weights = (
-        NO_WEIGHTS if sample.weights is None else np.ascontiguousarray(sample.weights[rows], FLOAT)
-    )
+    weights = NO_WEIGHTS if sample.weights is None else sample.weights[rows]
+    data = X, y, np.ascontiguousarray(weights, FLOAT), sample.total, length
     parameters = _lines(values_on(problem.functions.parameters, rows))
-    G = np.zeros((classes, 0 if job == "cost" else W.shape[1]))
-    H = np.zeros((columns, columns)) if job == "hessian" else NO_GRAM
-    data = X, y, weights, sample.total, length
-    return sweep_for(index)(loop, parameters, *data, W, problem.bias, G, H), G, H
+    G = np.zeros((classes, 0 if job == "cost" else width))
+    H = np.zeros((width, width)) if job == "hessian" else NO_GRAM
+    return sweep_for(index)(loop, parameters, *data, W, problem.bias, G, H), _derivative(G, H)
 
 
-def _rows_of(X: Matrix, rows: slice, classes: int) -> tuple[Any, Any, int]:
-    """The rows as the sweep takes them, the type of any indices, and the rows in a block."""
-    if not isinstance(X, np.ndarray):
-        return (X.data, X.indices, X.indptr[rows.start : rows.stop + 1]), X.indptr.dtype, MOST_ROWS
-    part = widened(X[rows])
-    if part.itemsize not in part.strides:
-        part = np.ascontiguousarray(part)
-    if part.strides[1] != part.itemsize and classes < 8:
-        return part, None, MOST_ROWS  # The prefetcher needs long pieces of each column.
-    return part, None, _block_rows(len(part) + LANES, X.shape[1], classes)
+def _rows_of(X: Matrix, rows: slice) -> tuple[Any, np.dtype[Any] | None]:
+    """The rows as the sweep takes them, and the type of any indices."""
+    if isinstance(X, np.ndarray):
+        part = widened(X[rows])
+        return part if part.itemsize in part.strides else np.ascontiguousarray(part), None
+    ends = np.ascontiguousarray(X.indptr[rows.start : rows.stop + 1], X.indices.dtype)
+    return (*map(np.ascontiguousarray, (X.data, X.indices)), ends), ends.dtype
 
 
-def _block_rows(most: int, columns: int, classes: int) -> int:
+def _block_rows(count: int, width: int, classes: int) -> int:
     """A whole number of the loss's vectors."""
-    return min(most, MOST_ROWS, BLOCK_ENTRIES // (columns + 4 * classes)) // LANES * LANES or LANES
+    most = min(count + LANES, MOST_ROWS, BLOCK_ENTRIES // (width + 4 * classes))
+    return most // LANES * LANES or LANES
 
 
 def _lines(values: Values) -> Array:
@@ -129,10 +136,9 @@ def _lines(values: Values) -> Array:
     return np.array(np.broadcast_arrays(*values.values()))
 
 
-def _bordered(H: Array, border: Array) -> Array:
-    """The Hessian, from its upper triangle and the row for any bias."""
-    bias = len(border) - len(H)
-    upper = np.empty((len(border), len(border)))
-    upper[0] = border
-    upper[bias:, bias:] = H
-    return np.where(np.tri(len(border), dtype=bool), upper.T, upper)
+def _by_class(w: Array) -> Array:
+    return np.ascontiguousarray(w[None] if w.ndim == 1 else w.T)
+
+
+def _derivative(G: Array, H: Array) -> Array:
+    return H if H.size else G[0] if len(G) == 1 else G.T.copy()

@@ -29,11 +29,11 @@ class Kernels:
         loop = self._loop("gradient" if job == "cost" else job)
         return loop and sweep_in_chunks(loop.address, job, problem, w, v)
 
-    def shortcut(self, w: Any, X: Any, y: Any, values: Values) -> Sums | None:
-        """Cost and gradient on small, plain arrays, in less time than posing a Problem takes."""
+    def shortcut(self, job: Job, w: Any, X: Any, y: Any, values: Values) -> Sums | None:
+        """A sweep of small, plain arrays, in less time than posing a Problem takes."""
         plain = type(w) is type(X) is type(y) is np.ndarray and w.ndim == 1 + self.has_classes
-        loop = plain and self._loop("gradient")
-        return sweep_at_once(loop.address, w, X, y, values) if loop else None
+        loop = plain and self._loop(job)
+        return sweep_at_once(loop.address, job, w, X, y, values) if loop else None
 
     def pointwise(self, name: str) -> Callable[..., Array] | None:
         """The compiled counterpart of the module's function."""
@@ -57,6 +57,8 @@ class Kernels:
         match job:
             case "gradient":
                 value, slope = module.value_and_derivative(z, y, **parameters)
+            case "hessian" if self.has_classes:
+                raise UntraceableError("a matrix for each row")
             case "hessian":
                 value, slope = 0.0, module.second_derivative(z, y, **parameters)
             case "product" if self.has_classes:

@@ -33,7 +33,7 @@ LATENCY = 4
 def add_product(_: Any, C: Any, A: Any, scale: Any, B: Any, ahead: Any) -> Any:
     """C += A diag(scale) B, where `scale` may be None. With one, only the upper triangle is right.
 
-    C's rows are contiguous. So are B's rows, or else both A's rows and B's columns. Unless
+    C's rows are contiguous. So are B's; or, with no scale, both A's rows and B's columns. Unless
     `ahead` is None, the memory that many bytes past each entry of B is asked for meanwhile.
     """
 
@@ -75,6 +75,9 @@ class Product:
         (self.height, self.depth), self.width = A.shape, B.shape[1]
 
     def write(self) -> None:
+        if self.scale:
+            self._cover(self._across, ACROSS_TILES)
+            return
         contiguous_rows = self.builder.icmp_signed("==", self.B.strides[1], WORD(8))
         with self.builder.if_else(contiguous_rows) as (across, along):
             with across:
@@ -134,7 +137,7 @@ class Product:
     def _along(self, rows: list[Value]) -> None:
         """Vectors lie along A's rows and B's columns, and each sum is folded at the end."""
         v, whole = self.v, self._whole(WORD(0), self.depth, LANES)
-        with v.loop(rows[0] if self.scale else WORD(0), self.width, LANES) as j:
+        with v.loop(WORD(0), self.width, LANES) as j:
             # Past the edge the last column is repeated, and its sums are not stored.
             last = self._plus(self.width, -1)
             columns = [self._least(self._plus(j, each), last) for each in range(LANES)]
@@ -143,9 +146,6 @@ class Product:
                 with v.loop(begin, end, LANES) as k:
                     mask = self._mask(k, self.depth) if masked else None
                     left = [v.load(self.A.at(i, k), mask) for i in rows]
-                    if self.scale:
-                        factor = v.load(self.scale.at(k), mask)
-                        left = [self.builder.fmul(each, factor) for each in left]
                     right = [self._load(k, column, mask, len(rows)) for column in columns]
                     self._accumulate(sums, left, right)
             for i, line in zip(rows, sums, strict=True):

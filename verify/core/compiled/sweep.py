@@ -56,10 +56,11 @@ def sweep(
     """The mean of the loss's values, in blocks of `length` rows. It is NaN on any bad entry.
 
     W has a line of weights for each class, and then any direction for a Hessian product. With d
-    the weighted slopes, dᵀX̊ is added to G and Xᵀdiag(d)X to H, unless they are empty.
+    the weighted slopes, dᵀX̊ is added to G and X̊ᵀdiag(d)X̊ to H, unless they are empty.
     """
     classes, cost = len(G), 0.0
     table = aligned_table((PARAMETERS + len(parameters)) * classes, length)
+    rows = np.empty((length, len(H) - bias if H.size else 0))
     for start in range(0, len(y), length):
         count = min(length, len(y) - start)
         load_scores(table[SCORE * classes :], W, bias, X, start, count)
@@ -77,7 +78,14 @@ def sweep(
             if bias:
                 G[k, 0] += slope
         if G.size:
-            add_derivatives(G[:, bias:], H, slopes, X, start, count)
+            add_gradient(G[:, bias:], slopes, X, start, count)
+        if H.size:
+            add_gram(H[bias:, bias:], slopes[0], X, start, rows[:count])
+    for i in range(len(H)):
+        if bias:
+            H[0, i] = G[0, i]
+        for j in range(i):
+            H[i, j] = H[j, i]
     return cost
 
 
@@ -102,15 +110,25 @@ def load_scores(lines: Any, W: Any, bias: int, X: Any, start: int, count: int) -
 
 
 @helper
-def add_derivatives(G: Any, H: Any, slopes: Any, X: Any, start: int, count: int) -> None:
+def add_gradient(G: Any, slopes: Any, X: Any, start: int, count: int) -> None:
     if isinstance(X, tuple):
         add_sparse_rows(G[0], slopes[0], X, start, count)
     else:
         # This block is in cache by now, so the memory is free to fetch the next.
-        block = X[start : start + count]
-        add_product(G, slopes[:, :count], None, block, count * X.strides[0])
-        if H.size:
-            add_product(H, block.T, slopes[0], block, None)
+        add_product(G, slopes[:, :count], None, X[start : start + count], count * X.strides[0])
+
+
+@helper
+def add_gram(H: Any, d: Any, X: Any, start: int, rows: Any) -> None:
+    """The upper triangle, for dense data. It needs contiguous rows, and copies them if it must."""
+    if not isinstance(X, tuple):
+        block = X[start : start + len(rows)]
+        if X.strides[1] != X.itemsize:
+            for i in range(len(rows)):
+                for j in range(X.shape[1]):
+                    rows[i, j] = block[i, j]
+            block = rows
+        add_product(H, block.T, d, block, None)
 
 
 @helper
