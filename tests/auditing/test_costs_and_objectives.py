@@ -4,6 +4,7 @@ from scipy.special import expit, softmax
 
 import verify
 from verify import losses
+from verify.properties.search import Search
 
 
 def audit(loss, **claims):
@@ -25,7 +26,8 @@ def losses_at(w, X, y):
         (lambda w, X, y: losses_at(w, X, y).mean() / np.log(2), "constant-factor"),
     ],
 )
-def test_a_mistake_in_a_whole_cost_is_named(cost, code):
+def test_a_mistake_in_a_whole_cost_is_named(cost, code, monkeypatch):
+    monkeypatch.setattr(Search, "shrink", lambda self, example, fails: example)  # the slow part
     assert audit("softmax", cost=cost).codes == {code}
 
 

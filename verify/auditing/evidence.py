@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from derive.balls.contract import TINY
+from derive.formula.language import branch, unfold
 from verify.auditing.claims import Claim
 from verify.core import Array
 from verify.properties.cases import Point
+from verify.properties.subject import belongs
 
 _MODERATE = 4.0  # up to this size of score, careless but right code still has most of its digits
 
@@ -73,9 +75,8 @@ class Evidence:
 
     def exact(self, order: int, points: Sequence[Point] | None = None) -> Array:
         values = np.array([point.exact[order] for point in points or self.points])
-        return (
-            np.diagonal(values, axis1=1, axis2=2) if order == 2 and self.claim.diagonal else values
-        )
+        diagonal = order == 2 and self.claim.diagonal
+        return np.diagonal(values, axis1=1, axis2=2) if diagonal else values
 
     @cached_property
     def sizes(self) -> Array:
@@ -88,10 +89,8 @@ class Evidence:
     @cached_property
     def judged(self) -> Array:
         """Where the truth is known, and small enough for the code to hold."""
-        largest = np.finfo(self.arithmetic.dtype).max
-        return every(abs(self.right) < largest * (1 - self.arithmetic.at_most)) & (
-            self.sizes < largest
-        )
+        largest = np.finfo(self.arithmetic.dtype).max * (1 - self.arithmetic.at_most)
+        return every(abs(self.right) < largest) & (self.sizes < largest)
 
     @cached_property
     def not_finite(self) -> Array:
@@ -103,12 +102,9 @@ class Evidence:
         suspect = self.judged & ~self.not_finite & ~self.agrees(self.right)
         if self.one_sided:
             suspect &= ~self.above
-        for index in np.flatnonzero(suspect):
-            low, high = self._across_seam(self.points[index])
-            nearest = np.clip(self.claimed[index], low, high)
-            suspect[index] = not np.all(
-                abs(self.claimed[index] - nearest) <= self.tolerance(nearest, index)
-            )
+        for row in np.flatnonzero(suspect & self._sensitive()):
+            nearest = np.clip(self.claimed[row], *self._within_a_rounding(self.points[row]))
+            suspect[row] = abs(self.claimed[row] - nearest) > self.tolerance(nearest, row)
         return suspect
 
     @property
@@ -135,12 +131,19 @@ class Evidence:
         return every(np.isfinite(values) & (abs(self.claimed - values) <= self.tolerance(values)))
 
     def tolerance(self, values: Array, rows: Any = slice(None)) -> Array:
-        return (
-            (abs(values) + self.typical).T * self.arithmetic.allowance(self.sizes[rows])
-        ).T + TINY
+        allowance = self.arithmetic.allowance(self.sizes[rows])
+        return ((abs(values) + self.typical).T * allowance).T + TINY
 
-    def _across_seam(self, point: Point) -> tuple[Array, Array]:
-        """The true values that lie within a rounding of the point: at a kink, both sides'."""
+    def _sensitive(self) -> Array | bool:
+        """Where moving the score by a rounding might explain the error. Finding out is slow."""
+        subject = self.points[0].subject
+        if subject.classes:
+            return False
+        close = abs(self.claimed - self.right) < (abs(self.right) + self.typical) / 100
+        return close | unfold(subject.general.formula.expression).has(branch)
+
+    def _within_a_rounding(self, point: Point) -> tuple[Array, Array]:
+        """The least and the greatest true value near the point: at a kink, those of both sides."""
         beside = _neighbours(point, float(np.finfo(self.arithmetic.dtype).eps))
         values = self.exact(self.claim.order, [point, *beside])
         return np.nanmin(values, axis=0), np.nanmax(values, axis=0)
@@ -148,15 +151,9 @@ class Evidence:
 
 @lru_cache(maxsize=4096)
 def _neighbours(point: Point, epsilon: float) -> list[Point]:
-    if point.subject.classes:
-        return []
     nudge = 8 * epsilon * (1 + point.size)
     scores = (point.z - nudge, point.z + nudge)
-    return [
-        replace(point, z=score)
-        for score in scores
-        if point.subject.scores.low < score < point.subject.scores.high
-    ]
+    return [replace(point, z=score) for score in scores if belongs(point.subject.scores, score)]
 
 
 def every(truths: Array) -> Array:

@@ -16,7 +16,7 @@ from verify.errors import InputError
 from verify.properties.cases import Case, Point
 from verify.properties.search import Search, choose, one_in
 from verify.properties.strategies import cases, numbers
-from verify.properties.subject import Subject, inside, is_multiclass, subjects
+from verify.properties.subject import Subject, belongs, inside, is_multiclass, subjects
 
 # Simplest first. The large ones are just past where 1 − σ and exp give out, in either precision.
 _SIZES = (1, 2, 0.5, 3, 0.25, 0.75, 4, 5, 10, 20, 40, 100, 400, 750, 2000, 10_000, 2**-10, 2**-30)
@@ -135,7 +135,7 @@ def _near_seams(subject: Subject, y: float, limit: float) -> list[float]:
 
 def _member(domain: Domain, number: float) -> float:
     member = inside(domain, float(number))
-    return _single(member) if Rational(_single(member)) in domain else member
+    return _single(member) if belongs(domain, _single(member)) else member
 
 
 def _single(number: float) -> float:

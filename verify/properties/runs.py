@@ -20,6 +20,10 @@ STEPS = 12
 
 
 def train(case: Case, **how: Any) -> Any:
+    loss = case.subject.loss
+    given_that(
+        loss.convexity or not loss.kinks, "a loss with kinks is trained only if it is convex"
+    )
     # Class indices alone would not say how many classes there are, if the last does not occur.
     classes = case.subject.classes
     y = np.eye(classes)[case.y] if classes and case.y.ndim == 1 else case.y

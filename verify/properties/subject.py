@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import inf
 from typing import Any
 
 from sympy import Expr, Rational, Symbol
@@ -79,17 +80,21 @@ def _settings(ranges: Mapping[Any, Domain], count: int) -> list[dict[str, float]
     return [setting for turn, setting in enumerate(every) if setting not in every[:turn]]
 
 
+def belongs(domain: Domain, number: float) -> bool:
+    """SymPy compares slowly, and is needed only at the ends."""
+    between = domain.points is None and float(domain.low) < number < float(domain.high)
+    return between or Rational(number) in domain
+
+
 def inside(domain: Domain, number: float) -> float:
     """`number` if it belongs to `domain`, and otherwise a member that depends on it."""
     for candidate in (number, -number):
-        if Rational(candidate) in domain:
+        if belongs(domain, candidate):
             return candidate + 0.0
     low, high, size = float(domain.low), float(domain.high), abs(number) or 1.0
     if domain.points is not None:
         return float(domain.points[int(size) % len(domain.points)])
-    if high - low < float("inf"):
-        member = low + (high - low) / (1 + min(max(size, 2**-20), 2**20))
-    else:
-        end, inward = (low, 1) if domain.low.is_finite else (high, -1)
-        member = end + inward * max(size, abs(end) * 2**-20)
-    return member
+    if high - low < inf:
+        return low + (high - low) / (1 + min(max(size, 2**-20), 2**20))
+    end, inward = (low, 1) if low > -inf else (high, -1)
+    return end + inward * max(size, abs(end) * 2**-20)
