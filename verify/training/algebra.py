@@ -2,16 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import TypeAlias
 
 import numpy as np
 
 from verify.core import Array, Design
-from verify.core.arrays import is_sparse
+from verify.core.arrays import is_sparse, spans, widened
 
 Operator: TypeAlias = Callable[[Array], Array]
 
 EPSILON = float(np.finfo(np.float64).eps)
+# BLAS's threads spin for 0.1 s after they work, and would take a core from the passes over the
+# data. So products that are not worth threads are kept below the sizes that wake them.
+UNTHREADED_DOT, UNTHREADED_PRODUCT = 10_000, 1 << 18
+
+
+def dot(a: Array, b: Array) -> np.float64:
+    return a.dot(b) if len(a) < UNTHREADED_DOT else np.einsum("i,i", a, b)
 
 
 def inverse_of(matrix: Array, worst_condition: float) -> Operator | None:
@@ -22,12 +30,10 @@ def inverse_of(matrix: Array, worst_condition: float) -> Operator | None:
     from scipy.linalg import lapack
 
     scales = matrix.diagonal() ** -0.5
-    scaled = matrix * scales * scales[:, None]
-    norm = np.abs(scaled).sum(axis=0).max()
-    if not np.isfinite(norm):
-        return None
-    factor, failed = lapack.dpotrf(scaled.T, overwrite_a=True, clean=False)
-    if failed or lapack.dpocon(factor, norm)[0] * worst_condition < 1:
+    scaled = (matrix * scales * scales[:, None]).T
+    norm = lapack.dlange("1", scaled)
+    factor, failed = lapack.dpotrf(scaled, overwrite_a=True, clean=False)
+    if failed or not norm < np.inf or lapack.dpocon(factor, norm)[0] * worst_condition < 1:
         return None
     return lambda v: scales * lapack.dpotrs(factor, scales * v)[0]
 
@@ -41,28 +47,29 @@ def conjugate_gradients(
     """
     x, residual = np.zeros_like(target), target
     direction = guess(residual)
-    first = size = residual @ direction
+    first = size = dot(residual, direction)
     for _ in range(most_steps):
         if size <= tolerance**2 * first:
             return x, True
         image = times(direction)
-        curvature = direction @ image
+        curvature = dot(direction, image)
         if not 0 < curvature < np.inf:
             break
         x = x + size / curvature * direction
         residual = residual - size / curvature * image
         improved = guess(residual)
-        size, previous = residual @ improved, size
+        size, previous = dot(residual, improved), size
         direction = improved + size / previous * direction
     return (x if x.any() else direction), False
 
 
 def gram_of(design: Design, d: Array) -> Array:
     """X̊ᵀ diag(d) X̊, a block of rows at a time."""
-    gram = np.zeros((design.width, design.width))
-    for rows, block in design.blocks():
-        gram += block.gram(d[rows])
-    return gram
+    blocks, slab = design.blocks(), UNTHREADED_PRODUCT // design.width**2
+    if slab >= 16 and slab < design.height < 100 * slab and not is_sparse(design.X):
+        X = design.X
+        blocks = ((rows, Design(widened(X[rows]), design.bias)) for rows in spans(len(X), slab))
+    return reduce(np.add, (block.gram(d[rows]) for rows, block in blocks))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,14 +81,12 @@ class Moments:
 
     @classmethod
     def of(cls, design: Design) -> "Moments":
-        sums, squares = np.zeros((2, design.width))
-        for _, block in design.blocks():
-            X, ones = block.X, np.ones(block.height)
-            sums += block.transposed_times(ones)
-            squares += Design(X.power(2) if is_sparse(X) else X * X, design.bias).transposed_times(
-                ones
-            )
-        return cls(sums / design.height, squares / design.height)
+        X, ones = design.X, np.full(int(design.bias), design.height)
+        if is_sparse(X):
+            sums, squares = (np.ones(design.height) @ power for power in (X, X.power(2)))
+        else:
+            sums, squares = X.sum(axis=0, dtype=float), np.einsum("ij,ij->j", X, X, dtype=float)
+        return cls(np.append(ones, sums) / design.height, np.append(ones, squares) / design.height)
 
     def centres(self, bias: bool) -> Array:
         """What a bias can take up of each column: the mean, for an input."""

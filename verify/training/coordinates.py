@@ -4,7 +4,7 @@ Newton's method does not mind units, but it does mind a column that is nearly a 
 others, such as a timestamp, which is nearly constant. Sound data is used as it is, with no copy.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -63,8 +63,9 @@ def is_searched(problem: Problem) -> bool:
 
 def choose_coordinates(problem: Problem) -> Coordinates:
     columns = np.arange(problem.shape[0])
-    if moments := _moments_if_sound(problem):
-        return Coordinates(problem, moments, problem, columns)
+    for design in _samples(problem):
+        if moments := _moments_if_sound(design, is_searched(problem)):
+            return Coordinates(problem, moments, problem, columns)
 
     problem, shift, scale = _standardised(problem)
     changes = [_shifting(shift, scale)]
@@ -87,13 +88,17 @@ def choose_coordinates(problem: Problem) -> Coordinates:
     return _rotated(aligned, root.matrix[:, columns])
 
 
-def _moments_if_sound(problem: Problem) -> Moments | None:
+def _samples(problem: Problem) -> Iterator[Design]:
     """Columns that are independent on some of the rows are independent on all of them."""
     design = problem.sample.design
-    if not is_sparse(design.X):
-        count = 1000 + 4 * design.width * is_searched(problem)
-        design = Design(design.X[spread_rows(design.height, count)], design.bias)
-    if not is_searched(problem):
+    count = 1000 + 4 * design.width * is_searched(problem)
+    if design.height > 2 * count and not is_sparse(design.X):
+        yield Design(design.X[spread_rows(design.height, count)], design.bias)
+    yield design
+
+
+def _moments_if_sound(design: Design, searched: bool) -> Moments | None:
+    if not searched:
         moments = Moments.of(design)
         sound = not _is_offset(moments, design.bias).any()
     else:

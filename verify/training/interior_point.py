@@ -13,7 +13,8 @@ import numpy as np
 
 from verify.core import Array
 from verify.training.algebra import Operator, gram_of, inverse_of
-from verify.training.newton import BOTTOMLESS, End
+from verify.training.line_search import BOTTOMLESS
+from verify.training.newton import End
 from verify.training.objective import Objective, penalties
 from verify.training.run import Trace
 

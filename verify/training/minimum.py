@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from verify.core import Array, Problem
-from verify.core.arrays import is_sparse
 from verify.errors import InputError
 from verify.training.barrier import follow_barrier
 from verify.training.coordinates import Coordinates
@@ -20,7 +19,6 @@ from verify.training.starts import default_starts, origin
 from verify.training.tails import Tails
 
 MOST_STEPS = 1000
-MOST_WEIGHTS_WITH_KINKS = 4000
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ def minimise(
     point = first_point(objective, start)
     trace.record(point.w, point.cost)
     if objective.problem.facts.kinks:
-        return Outcome(interior_point(objective, _lines(objective), trace, limit))
+        return Outcome(interior_point(objective, straight_pieces(objective.problem), trace, limit))
     if steps is None and is_large(objective):
         point, is_sure = quasi_newton(objective, point, trace, limit)
         if is_sure:
@@ -66,30 +64,6 @@ def require_finite_start(problem: Problem, point: Point) -> Point:
             "minimum, or scale the labels down."
         )
     return point
-
-
-def _lines(objective: Objective) -> tuple[Array, Array]:
-    problem = objective.problem
-    facts, lines = problem.facts, None
-    if objective.size > MOST_WEIGHTS_WITH_KINKS:
-        reason = f"has kinks, which can be solved for {MOST_WEIGHTS_WITH_KINKS:,} weights at most"
-    elif facts.jumps:
-        reason = "jumps, so its slope does not lead to its minimum"
-    elif not objective.is_convex:
-        reason = "has kinks and is not known to be convex"
-    elif finite_ends(problem).size or (lines := straight_pieces(problem)) is None:
-        reason = "has kinks, and is not just a few straight pieces over all scores"
-    else:
-        return lines
-    alternatives = {
-        (True, True): "squared_hinge, smooth_hinge or softmax",
-        (True, False): "softmax, or the bounded savage or tanh_least_squares",
-        (False, True): "huber, log_cosh or smooth_pinball",
-        (False, False): "huber, or the bounded tukey or welsch",
-    }[facts.labels.points is not None, objective.is_convex]
-    raise InputError(
-        f"{facts.name} cannot be trained: it {reason}. Use a smooth loss: {alternatives}."
-    )
 
 
 def _investigate(

@@ -5,16 +5,16 @@ from enum import Enum, auto
 import numpy as np
 
 from verify.core import Array
+from verify.training.algebra import dot
 from verify.training.directions import Direction, newton_direction
-from verify.training.line_search import search
-from verify.training.objective import Objective, Point, normalised
+from verify.training.line_search import BOTTOMLESS, search
+from verify.training.objective import Objective, Point, finite_ends, normalised
 from verify.training.run import Trace
 
 # A run ends with a step that promises less than this part of the cost, and moves the weights by
 # less than this part of their size. Convergence is quadratic, so that step squares the error.
 COST_TOLERANCE = 1e-14
 STEP_TOLERANCE = 1e-7
-BOTTOMLESS = -1e100
 PATIENCE = 4
 
 
@@ -33,7 +33,7 @@ class End(Enum):
 
 def promise(point: Point, step: Array) -> float:
     """How far a quadratic model expects the cost to fall."""
-    return float(-point.gradient @ step / 2)
+    return -dot(point.gradient, step) / 2
 
 
 def is_last_step(objective: Objective, point: Point, step: Array) -> bool:
@@ -56,12 +56,12 @@ def newton(
     while point.cost > BOTTOMLESS:
         # So near the minimum the Hessian has hardly changed, and the last step needs no new one.
         if earlier and is_last_step(objective, point, step := earlier(-point.gradient)):
-            return _last_step(objective, point, step, trace, limit), End.MINIMUM
+            return finish(objective, point, step, trace, limit), End.MINIMUM
         direction = newton_direction(objective, point, damping)
         if is_last_step(objective, point, direction.step):
             pure = newton_direction(objective, point) if damping else direction
             if pure.is_firm and is_last_step(objective, point, pure.step):
-                return _last_step(objective, point, pure.step, trace, limit), End.MINIMUM
+                return finish(objective, point, pure.step, trace, limit), End.MINIMUM
         if trace.steps >= limit:
             return point, End.LIMIT
         fall, least_gain = promise(point, direction.step), COST_TOLERANCE * abs(point.cost)
@@ -78,12 +78,18 @@ def newton(
     return point, End.BOTTOMLESS
 
 
-def _last_step(objective: Objective, point: Point, step: Array, trace: Trace, limit: int) -> Point:
-    if trace.steps >= limit or objective.length(step) <= 1e-15 * objective.length(point.w):
+def finish(objective: Objective, point: Point, step: Array, trace: Trace, limit: int) -> Point:
+    """Take a step that mends the weights, but the cost by no more than its rounding."""
+    problem = objective.problem
+    if trace.steps >= limit:
         return point
-    last = objective.at(point.w + normalised(objective.problem, step))
-    if not last.cost <= point.cost + COST_TOLERANCE * abs(point.cost):
-        return point
+    last = point._replace(w=point.w + normalised(problem, step))
+    # Only a long step, a seam or an end of the interval could hold a surprise worth a pass to see.
+    is_curved = problem.facts.strict or objective.outputs > 1
+    if objective.length(step) > 1e-6 or not is_curved or finite_ends(problem).size:
+        last = objective.at(last.w)
+        if last.cost > point.cost + COST_TOLERANCE * abs(point.cost):
+            return point
     trace.record(last.w, last.cost)
     return last
 

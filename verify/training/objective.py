@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from math import prod
+from math import isfinite, prod
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from verify.core import Array, Problem, ScoreError
+from verify.core import Array, Problem
+from verify.errors import InputError
 from verify.training.algebra import Moments, Operator, gram_of, spread_rows
 
 
@@ -20,11 +21,10 @@ class Point(NamedTuple):
 def evaluate(problem: Problem, w: Array) -> Point:
     """The cost is infinite wherever it, or its gradient, cannot be had."""
     try:
-        if np.isfinite(w).all():
-            cost, gradient = problem.cost_and_gradient(w)
-            if np.isfinite(cost) and np.isfinite(gradient).all():
-                return Point(w, cost, gradient)
-    except ScoreError:
+        cost, gradient = problem.cost_and_gradient(w)
+        if isfinite(cost) and isfinite(gradient.sum()):
+            return Point(w, cost, gradient)
+    except InputError:  # The data is known to be good, so it is the weights or their scores.
         pass
     return Point(w, np.inf, np.full_like(w, np.nan))
 
@@ -53,11 +53,11 @@ class Objective:
     problem: Problem
     moments: Moments
 
-    @property
+    @cached_property
     def size(self) -> int:
         return prod(self.problem.shape)
 
-    @property
+    @cached_property
     def outputs(self) -> int:
         """The number of scores a row has."""
         return prod(self.problem.shape[1:])
@@ -121,7 +121,7 @@ class Objective:
         def solve(v: Array) -> Array:
             matrix = v.reshape(len(inverse), -1)
             matrix = inverse * (matrix - means[:, None] * matrix[0])
-            matrix[0] -= means @ matrix
+            matrix[0] -= np.einsum("i,ik", means, matrix)
             return matrix.ravel()
 
         return solve

@@ -3,18 +3,40 @@
 import numpy as np
 
 from verify.core import Array, Problem
+from verify.errors import InputError
 from verify.training.algebra import EPSILON
+from verify.training.objective import finite_ends
 from verify.training.tails import FAR
 
 MOST_PIECES = 12
+MOST_WEIGHTS = 4000
 
 
-def straight_pieces(problem: Problem) -> tuple[Array, Array] | None:
+def straight_pieces(problem: Problem) -> tuple[Array, Array]:
     """Slopes and intercepts, a column for each row, of the lines whose maximum is its loss.
 
-    A convex function that meets its tangents wherever two of them cross is their maximum.
-    The result is None for a loss that curves.
+    A loss with any other kind of kink is refused.
     """
+    facts, is_convex = problem.facts, problem.facts.convexity == "proved"
+    if facts.jumps:
+        reason = "jumps, so its slope does not lead to its minimum"
+    elif not is_convex:
+        reason = "has kinks and is not known to be convex"
+    elif problem.shape[0] > MOST_WEIGHTS:
+        reason = f"has kinks, which can be solved for {MOST_WEIGHTS:,} weights at most"
+    elif finite_ends(problem).size or (lines := _tangents(problem)) is None:
+        reason = "has kinks, and is not just a few straight pieces over all scores"
+    else:
+        return lines
+    if facts.labels.points is not None:
+        smooth = "squared_hinge, smooth_hinge or softmax" if is_convex else "softmax or savage"
+    else:
+        smooth = "huber, log_cosh or smooth_pinball" if is_convex else "huber, tukey or welsch"
+    raise InputError(f"{facts.name} cannot be trained: it {reason}. Use a smooth loss: {smooth}.")
+
+
+def _tangents(problem: Problem) -> tuple[Array, Array] | None:
+    """A convex function that meets its tangents wherever two of them cross is their maximum."""
     y = problem.y.astype(float)
 
     def tangent(z: Array) -> Array:
@@ -23,8 +45,8 @@ def straight_pieces(problem: Problem) -> tuple[Array, Array] | None:
 
     def outermost(side: int) -> Array:
         """Touch no farther out than need be, since that costs the intercept its digits."""
-        z, final = side * (1 + abs(y)), tangent(np.full_like(y, side * FAR))[0]
-        while (short := (tangent(z)[0] != final) & (abs(z) < FAR**0.1)).any():
+        z, final = side * (abs(y) + (abs(y).mean() or 1)), tangent(np.full_like(y, side * FAR))[0]
+        while (short := (tangent(z)[0] != final) & (abs(z) < FAR**0.5)).any():
             z = np.where(short, 16 * z, z)
         return np.where(tangent(z)[0] == final, tangent(z), np.nan)
 
@@ -46,7 +68,11 @@ def straight_pieces(problem: Problem) -> tuple[Array, Array] | None:
 def _excess(problem: Problem, lines: Array, z: Array) -> Array:
     """How far the loss lies above all the lines, beyond rounding."""
     (slopes, intercepts), y = lines, problem.y.astype(float)
-    rounding = 256 * EPSILON * (abs(slopes) * (1 + abs(z) + abs(y)) + abs(intercepts)).max(axis=0)
+    rounding = (
+        256
+        * EPSILON
+        * (abs(slopes) * (abs(y).mean() + abs(z) + abs(y)) + abs(intercepts)).max(axis=0)
+    )
     return (
         problem.functions.evaluate("value", z, y) - (slopes * z + intercepts).max(axis=0) - rounding
     )

@@ -4,9 +4,10 @@ from collections import deque
 
 from verify.core import Array
 from verify.core.arrays import is_sparse
-from verify.training.algebra import Operator, inverse_of
+from verify.training.algebra import Operator, dot, inverse_of
 from verify.training.directions import is_matrix_free
-from verify.training.newton import BOTTOMLESS, COST_TOLERANCE, advance, promise
+from verify.training.line_search import BOTTOMLESS
+from verify.training.newton import COST_TOLERANCE, advance, finish, promise
 from verify.training.objective import Objective, Point, normalised
 from verify.training.run import Trace
 
@@ -34,12 +35,14 @@ def quasi_newton(
     for _ in range(min(worthwhile, limit - trace.steps)):
         step = normalised(objective.problem, _corrected(rough, rescales, secants, -point.gradient))
         if promise(point, step) <= tolerance * abs(point.cost):
-            return point, bool(secants) and _is_sure(objective, point, secants[-1][0])
+            if secants and _is_sure(objective, point, secants[-1][0]):
+                return finish(objective, point, step, trace, limit), True
+            break
         following, t = advance(objective, point, step)
         moved, turned = following.w - point.w, following.gradient - point.gradient
-        if not t or moved @ turned <= 0 or following.cost < BOTTOMLESS:
+        if not t or dot(moved, turned) <= 0 or following.cost < BOTTOMLESS:
             break
-        secants.append((moved, turned, float(moved @ turned)))
+        secants.append((moved, turned, dot(moved, turned)))
         point = following
         trace.record(point.w, point.cost)
     return point, False
@@ -61,14 +64,14 @@ def _corrected(
     """Nocedal's two loops."""
     shares = []
     for moved, turned, curvature in reversed(secants):
-        shares.append(moved @ v / curvature)
+        shares.append(dot(moved, v) / curvature)
         v = v - shares[-1] * turned
     v = rough(v)
     if secants and rescales:
         _, turned, curvature = secants[-1]
-        v *= curvature / (turned @ rough(turned))
+        v *= curvature / dot(turned, rough(turned))
     for moved, turned, curvature in secants:
-        v += (shares.pop() - turned @ v / curvature) * moved
+        v += (shares.pop() - dot(turned, v) / curvature) * moved
     return v
 
 
@@ -79,4 +82,4 @@ def _is_sure(objective: Objective, point: Point, last_step: Array) -> bool:
     """
     bound = 2 * objective.problem.l2 * 1e-10 * abs(point.cost)
     has_settled = objective.length(last_step) <= 1e-4 * objective.length(point.w)
-    return objective.is_convex and has_settled and bool(point.gradient @ point.gradient < bound)
+    return objective.is_convex and has_settled and bool(dot(point.gradient, point.gradient) < bound)

@@ -1,0 +1,219 @@
+"""Linear models for scikit-learn, under any loss from the catalogue or a formula."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+import verify
+from verify.core import Array, Functions, Multinomial
+from verify.core.arrays import Matrix
+from verify.errors import InputError, require_extra
+from verify.training import Run, train
+
+require_extra("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
+from sklearn.exceptions import ConvergenceWarning  # noqa: E402
+from sklearn.utils import Tags  # noqa: E402
+from sklearn.utils.metaestimators import available_if  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+
+__all__ = ["LossClassifier", "LossRegressor"]
+
+_SPARSE = ("csr", "csc")
+
+
+class _LinearModel(BaseEstimator):
+    def __init__(
+        self,
+        loss: Any,
+        labels: Any,
+        scores: Any,
+        params: Mapping[str, Any] | None,
+        l2: float,
+        fit_intercept: bool,
+        method: Any,
+        steps: int | None,
+        step_size: Any,
+    ) -> None:
+        self.loss = loss
+        self.labels = labels
+        self.scores = scores
+        self.params = params
+        self.l2 = l2
+        self.fit_intercept = fit_intercept
+        self.method = method
+        self.steps = steps
+        self.step_size = step_size
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _functions(self) -> Any:
+        if not isinstance(self.loss, str) or not (self.labels or self.scores or self.params):
+            return verify.functions(self.loss)(**self.params or {})
+        import derive
+
+        loss = derive.loss(self.loss, self.labels, scores=self.scores, params=self.params)
+        return verify.functions(loss)
+
+    def _train(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None) -> Run:
+        run = train(
+            self.functions_,
+            X,
+            y,
+            sample_weight=sample_weight,
+            bias=self.fit_intercept,
+            l2=self.l2,
+            method=self.method,
+            steps=self.steps,
+            step_size=self.step_size,
+            names=getattr(self, "feature_names_in_", None),
+        )
+        if not run and not (run.status == "step limit" and self.steps is not None):
+            warnings.warn(run.explain(), ConvergenceWarning, stacklevel=3)
+        return run
+
+    def _keep(self, weights: Array) -> None:
+        self.coef_ = weights[self.fit_intercept :].T
+        self.intercept_ = weights[0] if self.fit_intercept else np.zeros(weights.shape[1:])[()]
+
+    def _scores(self, X: Matrix) -> Array:
+        check_is_fitted(self)
+        X = validate_data(self, X, accept_sparse=_SPARSE, reset=False)
+        return X @ self.coef_.T + self.intercept_
+
+
+class LossClassifier(ClassifierMixin, _LinearModel):
+    """A linear classifier. Its classes may be of any type.
+
+    With more than two classes the logistic loss becomes `multinomial`; any other is trained once
+    for each class against the rest. `labels`, `scores` and `params` are as in `derive.loss`, and
+    the other options as in `verify.train`. The small default ridge gives separable classes a
+    minimum. Fitting sets `coef_`, `intercept_`, `classes_`, `functions_` and `runs_`.
+    """
+
+    def __init__(
+        self,
+        loss: Any = "softmax",
+        *,
+        labels: Any = None,
+        scores: Any = None,
+        params: Mapping[str, Any] | None = None,
+        l2: float = 1e-4,
+        fit_intercept: bool = True,
+        method: str = "newton",
+        steps: int | None = None,
+        step_size: float | str | None = None,
+    ) -> None:
+        super().__init__(loss, labels, scores, params, l2, fit_intercept, method, steps, step_size)
+
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        X, y = validate_data(self, X, y, accept_sparse=_SPARSE)
+        check_classification_targets(y)
+        self.classes_, index = np.unique(y, return_inverse=True)
+        count = len(self.classes_)
+        if count < 2:
+            raise InputError("y has only one class. A classifier needs two or more.")
+        self.functions_ = self._functions()
+        if count > 2 and self.functions_.name in ("softmax", "cross_entropy"):
+            self.functions_ = verify.functions("multinomial")
+        if isinstance(self.functions_, Multinomial):
+            targets = [index]
+        else:
+            negative, positive = _two_labels(self.functions_)
+            chosen = range(count) if count > 2 else [1]
+            targets = [np.where(index == k, positive, negative) for k in chosen]
+        self.runs_ = [self._train(X, target, sample_weight) for target in targets]
+        weights = np.column_stack([run.weights for run in self.runs_])
+        self._keep(np.diff(weights) if weights.shape[1] == 2 else weights)
+        return self
+
+    def decision_function(self, X: Matrix) -> Array:
+        """The score of the second class, or with more than two, a score for each."""
+        z = self._scores(X)
+        return z[:, 0] if len(self.classes_) == 2 else z
+
+    def predict(self, X: Matrix) -> NDArray[Any]:
+        z, functions = self.decision_function(X), self.functions_
+        if z.ndim == 2:
+            return self.classes_[z.argmax(axis=1)]
+        if isinstance(functions, Functions) and functions.classes:
+            z = functions.predict([1], z[:, None], bias=False) - np.mean(functions.classes)
+        return self.classes_[(z >= 0).astype(int)]
+
+    def _has_probabilities(self) -> bool:
+        functions = getattr(self, "functions_", None) or self._functions()
+        return isinstance(functions, Multinomial) or bool(
+            functions.classes and functions.has_response
+        )
+
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Matrix) -> Array:
+        """The probabilities for which these scores are the best answer, as derived from the loss."""
+        z, functions = self._scores(X), self.functions_
+        if isinstance(functions, Multinomial):
+            return functions.response(z if z.shape[1] > 1 else np.hstack([0 * z, z]))
+        p = functions.response(z).clip(0, 1)
+        if p.shape[1] == 1:
+            return np.hstack([1 - p, p])
+        p += np.finfo(float).tiny  # Where every class is ruled out, none is preferred.
+        return p / p.sum(axis=1, keepdims=True)
+
+
+class LossRegressor(RegressorMixin, _LinearModel):
+    """A linear model whose prediction is the label that suits the score best: exp(z) for Poisson.
+
+    `labels`, `scores` and `params` are as in `derive.loss`, and the other options as in
+    `verify.train`. Fitting sets `coef_`, `intercept_`, `functions_` and `run_`.
+    """
+
+    def __init__(
+        self,
+        loss: Any = "squared",
+        *,
+        labels: Any = None,
+        scores: Any = None,
+        params: Mapping[str, Any] | None = None,
+        l2: float = 0.0,
+        fit_intercept: bool = True,
+        method: str = "newton",
+        steps: int | None = None,
+        step_size: float | str | None = None,
+    ) -> None:
+        super().__init__(loss, labels, scores, params, l2, fit_intercept, method, steps, step_size)
+
+    def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        X, y = validate_data(self, X, y, accept_sparse=_SPARSE, y_numeric=True)
+        self.functions_ = self._functions()
+        if isinstance(self.functions_, Multinomial):
+            raise InputError(f"{self.functions_.name} is a loss for classes. Use LossClassifier.")
+        self.run_ = self._train(X, y, sample_weight)
+        self._keep(self.run_.weights)
+        return self
+
+    def predict(self, X: Matrix) -> Array:
+        z = self._scores(X)
+        return self.functions_.response(z) if self.functions_.has_response else z
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self._functions().declared.labels.low >= 0
+        return tags
+
+
+def _two_labels(functions: Functions) -> tuple[float, float]:
+    """A regression loss classifies by fitting −1 and 1."""
+    labels = functions.declared.labels
+    if not functions.classes and not labels.contains_all(np.array([-1, 1])):
+        raise InputError(
+            f"{functions.name} takes labels in {labels}, which cannot stand for two classes. "
+            'Give labels="0,1", or use LossRegressor.'
+        )
+    return functions.classes or (-1, 1)
