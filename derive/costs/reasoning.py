@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from sympy import Add, Expr, KroneckerDelta, Mul, Poly, S, Sum, Symbol, expand_mul
 
+from derive.balls.evaluation import ball, precision
 from derive.formula.domains import Domain
 from derive.proof.checker import check
 from derive.proof.checker.sums.algebra import on_data
@@ -14,6 +15,7 @@ from derive.proof.indexed.statements import Given, Statement, Substitutions
 from derive.proof.indexed.terms import Named, Term, gap, total
 from derive.proof.search import prove, refute
 from derive.proof.steps import Derivation, Relation, Step
+from derive.proof.wording import decimals
 
 SECONDS = 60  # for claims known to be within the prover's reach: only a stalled machine needs it
 
@@ -103,7 +105,9 @@ def counterexample(
     left: Expr, op: str, right: Expr | int, region: dict[Symbol, Domain] | None = None
 ) -> Step:
     """The simplest point at which a relation fails."""
-    return _settled(Relation(left, op, S(right), region or {}), False)
+    step = _settled(Relation(left, op, S(right), region or {}), False)
+    sides = (approximately(side.xreplace(step.claim.point)) for side in step.claim.relation.parts)
+    return replace(step, note="In ball arithmetic, the sides are {} and {}.".format(*sides))
 
 
 @lru_cache(maxsize=256)
@@ -112,6 +116,11 @@ def _settled(relation: Relation, holds: bool) -> Step:
     if step is None:
         raise RuntimeError(f"The prover did not settle {relation}.")
     return step
+
+
+def approximately(number: Expr) -> str:
+    with precision(64):
+        return decimals(ball(number))
 
 
 def completed_square(parabola: Expr, x: Symbol) -> tuple[Expr, Expr]:

@@ -13,7 +13,8 @@ from derive.formula.domains import Domain
 from derive.formula.language import less, maximum, minimum, sigmoid, where, y, z
 from derive.formula.notation import unicode
 
-MOST_TERMS = 200  # factoring a longer polynomial is slow, and its result no easier to read
+# Factoring a larger polynomial is slow, and its result no easier to read.
+MOST_TERMS, MOST_LETTERS = 200, 8
 MOST_OPERATIONS = 300
 
 Rewrite = Callable[[Expr], Expr]
@@ -59,7 +60,7 @@ def _with_complements(expression: Expr) -> Expr:
 
 
 def _with_sigmoids(expression: Expr) -> Expr:
-    for power in expression.atoms(Pow):
+    for power in sympy.ordered(expression.atoms(Pow)):
         if power.exp.is_Integer and power.exp < 0 and isinstance(power.base - 1, exp):
             t = (power.base - 1).exp
             expression = expression.xreplace({power: sigmoid(-t) ** -power.exp})
@@ -68,7 +69,7 @@ def _with_sigmoids(expression: Expr) -> Expr:
 
 
 def _with_tanh(expression: Expr) -> Expr:
-    for call in expression.atoms(sinh):
+    for call in sympy.ordered(expression.atoms(sinh)):
         expression = _absorbed(expression, call, 1 / cosh(*call.args), tanh(*call.args))
     return expression
 
@@ -125,7 +126,7 @@ def _collected(expression: Expr) -> Expr:
     for keep_residuals in (True, False):
         letters: dict[Expr, Dummy] = {}
         fraction = _masked(expression, letters, keep_residuals)
-        if _terms(fraction) <= MOST_TERMS:
+        if len(letters) <= MOST_LETTERS and _terms(fraction) <= MOST_TERMS:
             unmasked = {letter: part for part, letter in letters.items()}
             for form in (sympy.expand(fraction), sympy.factor(fraction)):
                 forms.append(_turned_like(form.xreplace(unmasked), expression))

@@ -14,6 +14,7 @@ from derive.costs.model import CLASSIFIER, Cost, at_point, catalogued, gap_at_po
 from derive.costs.quadratic_form import descent
 from derive.costs.reasoning import (
     ALWAYS,
+    approximately,
     chain,
     completed_square,
     counterexample,
@@ -97,7 +98,8 @@ def _least_squares_on_tanh(formula: Formula) -> Finding:
     here, form = ALWAYS.on(data), curvature_along(Cost.of(formula).value, w[i])
     note = (
         f"On two points, x = 1 with y = {unicode(label)} and x = −1 with y = {unicode(-label)}, "
-        f"at w = (0, {unicode(score)}) and along v = (0, 1). So an eigenvalue is negative."
+        f"at w = (0, {unicode(score)}) and along v = (0, 1), this is "
+        f"{approximately(here.value(form))}. So an eigenvalue is negative."
     )
     negative = here.step(form, "<", 0, note, pointwise(here.value(form), "<", 0, ""))
     values = {

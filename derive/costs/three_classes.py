@@ -22,10 +22,11 @@ def share_of_class(counts: Sequence[int], chosen: int = 1) -> Finding:
     chances = [h if c == chosen else (1 - h) / (len(counts) - 1) for c in range(len(counts))]
     shares = [-Rational(n, sum(counts)) * log(p) for n, p in zip(counts, chances, strict=True)]
     cost = Add(*shares)
-    slope, second = cancel(cost.diff(h) * h * (1 - h)) / (h * (1 - h)), cost.diff(h, 2)
+    slope = cancel(cost.diff(h) * h * (1 - h)) / (h * (1 - h))
+    second = Add(*(share.diff(h, 2) for share in shares)).xreplace({h - 1: 1 - h})  # in a square
     (best,) = solve(slope, h)
     region = {h: Domain(S.Zero, S.One)}
-    here, g = Setting(tuple(region.items())), named("g(h)", cost)
+    here, loss = Setting(tuple(region.items())), named("ℓ", cost)
     differentiated = justified(
         SecondDerivative(cost, h, region, second), "differentiation", note="Differentiate twice."
     )
@@ -38,11 +39,11 @@ def share_of_class(counts: Sequence[int], chosen: int = 1) -> Finding:
     )
     steps = derivation(
         "The cost of a constant probability",
-        here.step(g, "=", cost, f"The mean of −log p over all {sum(counts)} points."),
+        here.defining(loss, f"The mean of −log p over all {sum(counts)} points."),
         differentiated,
         positive,
         convex,
-        here.step(named("g′(h)", Partial(cost, h)), "=", slope, "Differentiate once."),
+        here.step(named("ℓ′", Partial(cost, h)), "=", slope, "Differentiate once."),
         pointwise(slope, "<", 0, "The cost falls.", {h: Domain(S.Zero, best)}),
         pointwise(slope, ">", 0, "Then it rises.", {h: Domain(best, S.One)}),
     )

@@ -11,7 +11,7 @@ from derive.formula.language import CONDITIONS, FUNCTIONS, ROWS, branch, less, w
 from derive.formula.lettering import lettered
 
 NAMES = {row.head: name for name, row in FUNCTIONS.items()}
-SIGNS = {"<=": "≤", ">=": "≥", "!=": "≠", "==": "="}
+_SIGNS = {"<=": "≤", ">=": "≥", "!=": "≠", "==": "="}
 
 _CONSTANTS = {S.Pi: "π", S.Exp1: "e", S.Infinity: "∞"}
 
@@ -45,6 +45,14 @@ def _is_negative(term: Expr) -> bool:
 def _is_large(factor: Expr) -> bool:
     """Whether a factor reads better beside a fraction than on top of it."""
     return isinstance(factor, Phrase | Sum | where | branch)
+
+
+def _shared_denominator(terms: list[Expr]) -> int | None:
+    """2 for y/2 + 1/2, which reads better as one fraction."""
+    numbers, letters = zip(*(term.as_coeff_Mul() for term in terms), strict=True)
+    below = {n.q if n.is_Rational and not decimal(n) else 1 for n in numbers}
+    simple = all(letter.is_Atom or letter.is_Function for letter in letters)
+    return below.pop() if simple and len(below) == 1 and below != {1} else None
 
 
 def _place(factor: Expr) -> int:
@@ -94,9 +102,8 @@ class Typesetter(ABC):
 
     def _terms(self, total: Add) -> str:
         terms = total.as_ordered_terms()
-        numbers = [term.as_coeff_Mul()[0] for term in terms]
-        if all(n.is_Rational and 1 < n.q == numbers[0].q and not decimal(n) for n in numbers):
-            return self.fraction([total * numbers[0].q], [S(numbers[0].q)])
+        if denominator := _shared_denominator(terms):
+            return self.fraction([total * denominator], [S(denominator)])
         if len(terms) == 2 and terms[1] is S.One:
             terms.reverse()
         first = next((term for term in terms if not _is_negative(term)), terms[0])
@@ -179,7 +186,7 @@ class Typesetter(ABC):
             left, right = test.args
             if left.is_number and name != "==":  # z ≥ 0, not 0 ≤ z
                 left, right, name = right, left, name.replace("<", ">")
-            return f"{self(left)} {self.name(SIGNS.get(name, name))} {self(right)}"
+            return f"{self(left)} {self.name(_SIGNS.get(name, name))} {self(right)}"
         sides = [(self._condition(side), side.func is language.either) for side in test.args]
         return self.words(f" {name} ").join(self.brackets(s) if loose else s for s, loose in sides)
 

@@ -68,6 +68,11 @@ def test_the_built_in_derivations_use_every_rule(steps):
     assert {step.rule for step in steps} == sums.RULES.keys()
 
 
+def test_the_manual_lists_every_rule(pytestconfig):
+    manual = (pytestconfig.rootpath / "docs" / "derivations.md").read_text(encoding="utf-8")
+    assert [rule for rule in sums.RULES if f"| {rule} |" not in manual] == []
+
+
 def test_any_equation_breaks_when_one_is_added_and_any_inequality_when_turned(steps):
     turned = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
     for step in (step for step in steps if isinstance(step.claim, Statement)):

@@ -78,7 +78,7 @@ def gradient() -> Derivation:
     return derivation(
         "The gradient",
         *point.first_derivative().steps,
-        here.defining(score(k), "Point p's score for class k."),
+        here.defining(score(k), "Point p's score for class k. As an index, p is a point."),
         in_scores,
         entry,
         here.step(named("∇g", left), "=", Entry(matrix, i, k), note, entry),

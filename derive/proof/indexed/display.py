@@ -1,6 +1,7 @@
 """Turn a term into the plain expression that a reader is shown."""
 
 import re
+from functools import lru_cache
 
 from sympy import Add, Expr, Indexed, KroneckerDelta, MatrixExpr, Mul, Sum, Symbol, Transpose
 
@@ -8,6 +9,8 @@ from derive.formula.lettering import subscript, superscript
 from derive.formula.notation import unicode
 from derive.formula.typesetting import Phrase
 from derive.proof.indexed.terms import At, Entry, Largest, Named, Partial, Table, mapped
+
+MOST_PARTS = 1000  # a longer formula would fill pages, so only its length is shown
 
 
 def shown(term: Expr) -> Expr:
@@ -18,6 +21,8 @@ def shown(term: Expr) -> Expr:
             return _letters(indexed(str(term.base), *term.indices))
         case KroneckerDelta():
             return _letters(indexed("δ", *term.args))
+        case At() if _parts(term.args[0]) > MOST_PARTS:
+            return Phrase(f"⟨{_parts(term.args[0])} symbols⟩")
         case At():
             return term.mapped(shown).opened()
         case Partial():
@@ -35,6 +40,11 @@ def shown(term: Expr) -> Expr:
 
 def indexed(name: str, *indices: Expr) -> str:
     return name + subscript("".join(map(str, indices)))
+
+
+@lru_cache(maxsize=4096)
+def _parts(formula: Expr) -> int:
+    return 1 + sum(map(_parts, formula.args))
 
 
 def _letters(label: str) -> Symbol:
