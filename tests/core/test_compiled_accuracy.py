@@ -28,7 +28,7 @@ def compiled(function):
         (lambda x, y: np.log1p(x), lambda x, y: x.log1p(), [*SIZES, *SMALL], 0, 1),
         (lambda x, y: np.tanh(x), lambda x, y: x.tanh(), [*EXPONENTS, *SMALL], 0, 2.5),
         (lambda x, y: special.erfc(x), lambda x, y: x.erfc(), TAILS, 0, 4),
-        (lambda x, y: special.erfcx(x), lambda x, y: x.erfc() * (x * x).exp(), TAILS, 0, 4),
+        (lambda x, y: special.erfcx(x), lambda x, y: x.erfc() * (x * x).exp(), TAILS, 0, 3),
         (np.hypot, lambda x, y: (x * x + y * y).sqrt(), SIZES / 2, SIZES[::-1] / 2, 1.5),
         (np.power, pow, SIZES, EXPONENTS[::-1] / np.log(SIZES), 1.5),
     ],

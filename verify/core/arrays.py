@@ -1,6 +1,7 @@
 """Turn what a caller passes into arrays, or say what is wrong with it."""
 
 import sys
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,8 +17,7 @@ Matrix: TypeAlias = Any
 
 ALL = slice(None)
 REAL_KINDS = "biuf"
-# Up to this many numbers, counting a mask is quicker than starting a reduction.
-FEW = 1 << 13
+PIECE = 1 << 16
 # How far a row of probabilities may sum from 1. It admits rows that were normalised in float32.
 SUM_TOLERANCE = 1e-6
 
@@ -100,10 +100,16 @@ def require_finite(name: str, values: Matrix, fix: str) -> None:
 
 
 def is_finite(values: Numbers) -> bool:
-    if values.size <= FEW:
-        return bool(np.count_nonzero(np.isfinite(values)) == values.size)
-    # Two reductions tell, with no mask the size of the data: a NaN spreads to both.
-    return bool(-np.inf < values.min() and values.max() < np.inf)
+    return holds_throughout(np.isfinite, values.T if values.flags.f_contiguous else values)
+
+
+def holds_throughout(test: Callable[[Numbers], NDArray[np.bool_]], values: Numbers) -> bool:
+    """Large arrays are tested some rows at a time, so that no mask is the size of the data."""
+    if values.size <= PIECE:
+        mask = test(values)
+        return bool(np.count_nonzero(mask) == mask.size)
+    rows = max(PIECE * len(values) // values.size, 1)
+    return all(test(values[part]).all() for part in spans(len(values), rows))
 
 
 def first_entry(name: str, values: Numbers, where: NDArray[np.bool_]) -> str:

@@ -72,7 +72,7 @@ class Costs(ABC):
         """The facts at these parameters. Away from the defaults they are derived afresh."""
         if at_defaults(self.declared, self.parameters):
             return self.declared
-        return facts_of(self.loss, self.declared)
+        return replace(self.declared, **facts_of(self.loss))
 
     @cached_property
     def loss(self) -> Any:
@@ -207,13 +207,14 @@ class Costs(ABC):
     def _with(self, values: Mapping[str, Any]) -> Self:
         if not values:
             return self
-        bound = type(self)(self.module, {**self.parameters, **values})
-        bound.engine = self.engine
+        bound = object.__new__(type(self))
+        bound.module, bound.declared, bound.engine = self.module, self.declared, self.engine
+        bound.parameters = {**self.parameters, **values}
         return bound
 
     def _shortcut(self, job: Job, w: Any, X: Any, y: Any) -> tuple[float, Array] | None:
         kernels = self.engine.kernels if self.engine.loaded else None
-        return kernels and kernels.shortcut(job, w, X, y, self.parameters)
+        return kernels.shortcut(job, w, X, y, self.parameters) if kernels else None
 
     def _pose(
         self,

@@ -3,7 +3,9 @@
 It is imported only when asked for, since it brings SymPy.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -41,15 +43,16 @@ def derive_named(name: str) -> Any:
     return derive.loss(name)
 
 
-def facts_of(loss: Any, declared: Facts) -> Facts:
-    return replace(
-        declared,
-        convexity=loss.convexity.verdict,
-        strict=loss.convexity.strict,
-        curvature=loss.curvature.upper,
-        kinks=bool(loss.kinks),
-        jumps=any(kink.kind == "jump" for kink in loss.kinks),
-    )
+@lru_cache(maxsize=128)
+def facts_of(loss: Any) -> Mapping[str, Any]:
+    """The facts that a parameter can change."""
+    return {
+        "convexity": loss.convexity.verdict,
+        "strict": bool(loss.convexity.strict),
+        "curvature": float(loss.curvature.upper),
+        "kinks": bool(loss.kinks),
+        "jumps": any(kink.kind == "jump" for kink in loss.kinks),
+    }
 
 
 def _span(values: Any, allowed: Domain) -> Domain:

@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from verify.core.arrays import FEW, Numbers, first_entry, spans
+from verify.core.arrays import Numbers, first_entry, holds_throughout
 from verify.errors import InputError
 
-# Long arrays are compared in pieces, so that the masks stay small and in cache.
-PIECE = 1 << 15
 LARGEST = np.finfo(np.float64).max
 
 
@@ -48,13 +46,7 @@ class Domain:
         return (least <= values) & (values <= greatest)
 
     def contains_all(self, values: Numbers) -> bool:
-        if values.size <= FEW:
-            return bool(np.count_nonzero(self.contains(values)) == values.size)
-        if self.points is None:
-            least, greatest = self.inside
-            return bool(least <= values.min() and values.max() <= greatest)
-        flat = values.reshape(-1)
-        return all(self.contains(flat[part]).all() for part in spans(flat.size, PIECE))
+        return holds_throughout(self.contains, values)
 
     def require(self, name: str, values: Numbers, fix: str) -> None:
         if not self.contains_all(values):

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from verify.core.arrays import (
     as_floats,
     as_numbers,
     first_entry,
+    holds_throughout,
     widened,
 )
 from verify.core.costs import Costs
@@ -68,6 +70,8 @@ class Multinomial(Costs):
         problem = super().problem(X, y, **options)
         if classes is None:
             return problem
+        if not isinstance(classes, Integral) or classes < 2:
+            raise InputError(f"classes is {classes!r}. Give their number, 2 or more.")
         problem = replace(problem, shape=(problem.shape[0], classes))
         self._require_label_shape(problem.y, len(problem.y), problem.shape)
         self.require_labels(problem.y, problem.shape)
@@ -153,13 +157,21 @@ def _require_shape(y: Numbers, scores: tuple[int, ...]) -> None:
 def _require_indices(y: Numbers, count: int) -> None:
     fix = "Number the classes from 0, as np.unique(y, return_inverse=True)[1] does."
     Domain(0, count - 1, True, True).require("y", y, fix)
-    if y.dtype.kind == "f" and np.any(fractional := y != np.floor(y)):
-        raise InputError(f"{first_entry('y', y, fractional)}, which is not a class index. {fix}")
+    if y.dtype.kind == "f" and not holds_throughout(_is_whole, y):
+        culprit = first_entry("y", y, ~_is_whole(y))
+        raise InputError(f"{culprit}, which is not a class index. {fix}")
 
 
 def _require_distributions(y: Numbers) -> None:
     fix = "Each row must be one-hot, or probabilities that sum to 1."
     Domain(0, 1, True, True).require("y", y, fix)
-    sums = np.einsum("pk->p", y, dtype=np.float64, casting="same_kind")
-    if np.any(wrong := abs(sums - 1) > SUM_TOLERANCE):
-        raise InputError(f"The sum of {first_entry('y', sums, wrong)}. {fix}")
+    if not holds_throughout(_sums_to_one, y):
+        raise InputError(f"The sum of {first_entry('y', y.sum(axis=1), ~_sums_to_one(y))}. {fix}")
+
+
+def _is_whole(y: Numbers) -> NDArray[np.bool_]:
+    return y == np.floor(y)
+
+
+def _sums_to_one(y: Numbers) -> NDArray[np.bool_]:
+    return abs(widened(y) @ np.ones(y.shape[1]) - 1) <= SUM_TOLERANCE

@@ -16,7 +16,7 @@ LN2 = Fraction(Decimal("0.69314718055994530941723212145817656807550013436"))
 # So short that its product with any exponent of a float is exact.
 LN2_HIGH = round(LN2 * 2**32) / 2**32
 LN2_LOW = float(LN2 - Fraction(LN2_HIGH))
-TINY = float(np.finfo(np.float64).tiny)
+TINY, HUGE = float(np.finfo(np.float64).tiny), float(np.finfo(np.float64).max)
 
 # (eʳ − 1 − r)/r². For |r| ≤ ln(2)/2 the first term left out of eʳ is under 2⁻⁵⁷.
 EXP_SERIES = [1 / factorial(n) for n in range(2, 14)]
@@ -167,11 +167,16 @@ def hypot(x: Any, y: Any) -> Any:
 
 
 def erfcx_of_size(x: Any) -> Any:
-    size = np.minimum(abs(x), 1e300)
+    """erfcx(|x|). Each quotient is corrected by its exact remainder."""
+    size = np.minimum(abs(x), HUGE)
     inverse = 1 / (size + 4)
     q = (size - 4) * inverse
-    q = fma(inverse, fma(q, -size, fma(q + 1, -4.0, size)), q)  # Make up for those roundings.
-    return fma(polynomial(q, ERFCX_SERIES), 0.5, 0.5) / (abs(x) + 0.5)
+    q = fma(inverse, fma(q, -size, fma(q + 1, -4.0, size)), q)
+    half = polynomial(q, ERFCX_SERIES) / 2
+    inverse = 1 / (size + 0.5)
+    result = (half + 0.5) * inverse
+    remainder = fma(result, -size, 0.5) + fma(result, -0.5, half)
+    return np.where(np.isinf(x), 0.0, fma(remainder, inverse, result))
 
 
 def gaussian(x: Any, sign: float) -> Any:

@@ -39,12 +39,14 @@ def run_all(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Resul
 def allowed_threads() -> int:
     """The tightest of the user's limits.
 
-    BLAS stands for OMP_NUM_THREADS, threadpoolctl, joblib's workers and the process's affinity.
+    The limit on BLAS is the one that threadpoolctl and joblib set.
     """
     limit = numba.config.NUMBA_NUM_THREADS
     with suppress(ValueError):  # Raised until Numba starts its own threads, as setting them does.
         numba.threading_layer()
         limit = numba.get_num_threads()
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        limit = min(limit, int(asked))
     return min([limit, *(library.num_threads for library in _blas_libraries())])
 
 
