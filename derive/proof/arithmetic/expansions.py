@@ -108,7 +108,7 @@ class Expansion:
         if part.is_Pow:
             return self._power(self.of(part.base), part.exp)
         if part.func is branch and not part.args[0].free_symbols & self.moving:
-            return self.of(self.field.selected(*part.args))
+            return self.of(self.field.selected(part, part.args[0]))
         if part.func is branch:
             return self.of(part.args[2 + self.sign(part.args[0])])
         if part.func not in ROWS:

@@ -22,6 +22,7 @@ from derive.formula.language import ROWS, branch, erfc
 from derive.proof.arithmetic.kernels import Facts, Kernel, Tower
 from derive.proof.arithmetic.ratios import Ratio, factored, generators_of
 from derive.proof.arithmetic.signs import ANY, NEGATIVE, NONZERO, POSITIVE, ZERO, Undecided
+from derive.proof.arithmetic.spans import span
 
 T = TypeVar("T")
 
@@ -83,22 +84,26 @@ class Field(Tower):
         if part.is_Pow:
             return self.power(self.read(part.base), self.read(part.exp))
         if part.func is branch:
-            return self.read(self.selected(*part.args))
+            return self.read(self.selected(part, part.args[0]))
         if part.func not in ROWS:
             raise Undecided(f"{part} is not a real number")
         if meaning := ROWS[part.func].meaning:
             return self.read(meaning(*part.args))
         return self.call(part.func, self.read(part.args[0]))
 
-    def selected(self, switch: Expr, *cases: Expr) -> Expr:
-        """The case of a branch that holds throughout. Those of abs, max and min agree at zero."""
+    def selected(self, choice: branch, value: Expr) -> Expr:
+        """The case that holds throughout, for this `value` of the switch.
+
+        Two cases agree on the seam if they differ by a multiple of the switch, as in abs and max.
+        """
+        switch, *cases = choice.args
         signs = [NEGATIVE, ZERO, POSITIVE]
         for side in (0, 2):
             if cases[side] - cases[1] in [times * switch for times in range(-2, 3)]:
                 signs[side] |= ZERO
         if cases[0] == cases[2]:
             signs.append(NONZERO)
-        return cases[1 + max(self.require(self.read(switch), *signs), key=abs)]
+        return cases[1 + max(self.require(self.read(value), *signs), key=abs)]
 
     def _root(self, root: Root) -> Ratio:
         """A new constant, of which algebra knows that it is a zero of its function."""
@@ -122,6 +127,8 @@ class Field(Tower):
             return at_zero
         if mirror := self.find(head, -argument):
             return at_zero * 2 - mirror
+        if head is erfc and 1 not in span(self.write(argument), self.region, defined=True).signs:
+            return one * 2 - self._kernel(erfc, -argument)  # the tail that decays does not cancel
         return self._kernel(head, argument)
 
     def power(self, base: Ratio, exponent: Ratio) -> Ratio:

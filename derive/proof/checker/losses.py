@@ -148,7 +148,7 @@ def _piece(part: Expr, x: Symbol, expansion: Expansion) -> Expr:
     if part.func is branch:
         switch = _piece(part.args[0], x, expansion)
         if not switch.has(*expansion.moving):
-            return _piece(expansion.field.selected(switch, *part.args[1:]), x, expansion)
+            return _piece(expansion.field.selected(part, switch), x, expansion)
         sign = expansion.sign(switch)
         demand(sign or not switch.has(x), "The path runs along a seam.")
         return _piece(part.args[2 + sign], x, expansion)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from sympy import Expr
+from sympy import Add, Expr
 
 from derive.formula.domains import Region
 from derive.proof.arithmetic.field import Field, compute
@@ -38,7 +38,15 @@ def applies(premise: Any, region: Region) -> None:
 
 
 def difference(relation: Relation) -> Expr:
-    return relation.left - relation.right
+    return minus(relation.left, relation.right)
+
+
+def minus(first: Expr, second: Expr) -> Expr:
+    """Terms that cancel are kept, since they too must be defined."""
+    plain, terms = first - second, {*Add.make_args(first), *Add.make_args(second)}
+    if all(term.is_Rational or plain.has(term.as_coeff_Mul()[1]) for term in terms):
+        return plain
+    return Add(first, -second, evaluate=False)
 
 
 def facts_in(steps: Iterable[Step]) -> Facts:
@@ -66,4 +74,4 @@ def same(step: Step, first: Expr, second: Expr, region: Region) -> None:
     """The two are one function, where the second is known to be defined."""
     for case in each_label(region) if first != second else ():
         if first.xreplace(fixed(case)) != second.xreplace(fixed(case)):
-            has_signs(step, first - second, ZERO, case)
+            has_signs(step, minus(first, second), ZERO, case)

@@ -11,7 +11,6 @@ from derive.proof.checker.premises import (
     applies,
     claim_of,
     data_of,
-    difference,
     has_signs,
     leading,
     same,
@@ -53,7 +52,8 @@ def substitution(step: Step) -> None:
     applies(premise, region)
     if isinstance(claim, Relation):
         demand(SIGNS[premise.op] <= SIGNS[claim.op], "The premise claims something else.")
-        same(step, difference(claim).xreplace({old: inverse}), difference(premise), region)
+        for mine, theirs in zip(claim.parts, premise.parts, strict=True):
+            same(step, mine.xreplace({old: inverse}), theirs, region)
         return
     slope = _slope(claim, premise, old, new, inverse)
     same(step, claim.loss.xreplace({old: inverse}), premise.loss, region)

@@ -1,6 +1,6 @@
 """Rules that prove or refute a relation."""
 
-from sympy import Add, Expr, S, Symbol
+from sympy import Add, Symbol
 
 from derive.formula.domains import REAL
 from derive.proof.arithmetic.expansions import limit, towards
@@ -105,7 +105,7 @@ def evaluation(step: Step) -> None:
     """One exact point at which a relation fails refutes it."""
     claim = claim_of(step, Counterexample)
     relation = claim.relation
-    gap: Expr = Add(relation.left, S.NegativeOne * relation.right, evaluate=False)
+    gap = difference(relation)
     demand(gap.free_symbols <= claim.point.keys(), "A variable has no value.")
     demand(holds_point(relation.region, claim.point), "The point is outside the region.")
     demand(exact_sign(gap, claim.point) not in SIGNS[relation.op], "The relation holds there.")

@@ -112,7 +112,7 @@ def _straighten(
     if domain.low.is_finite == domain.high.is_finite:
         return affine_change(x, x - curve, region, taken)
     end, side = (domain.low, 1) if domain.low.is_finite else (domain.high, -1)
-    reach = side * (curve - end)
+    reach = search.normal(side * (curve - end), region)
     if search.holds(reach, POSITIVE, region):
         return affine_change(x, (x - end) / reach, region, taken)
     if 1 not in sampled_signs(reach, region):

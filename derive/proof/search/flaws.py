@@ -77,11 +77,9 @@ def flaws_at(search: Search, formula: Formula, part: Part, seam: Seam, op: str) 
         return
     for point in islice(part.located({**values, part.x: seam.place}, formula.region), 1):
         region = {**at(point), z: formula.scores}
-        if step := search.briefly(
-            0.5, partial(seam_at, search, formula.expression, z, region, point[z])
-        ):
-            if _defect(search, step.claim, op) is not None:
-                yield Flaw("concave_kink" if step.claim.slopes else "jump", point, (step,))
+        shown = partial(seam_at, search, formula.expression, z, region, point[z])
+        if (step := search.briefly(0.5, shown)) and _defect(search, step.claim, op) is not None:
+            yield Flaw("concave_kink" if step.claim.slopes else "jump", point, (step,))
 
 
 def _defect(search: Search, seam: Seam, op: str) -> Point | None:

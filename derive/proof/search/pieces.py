@@ -98,7 +98,7 @@ def take_apart(search: Search, formula: Formula) -> Part:
 
 
 def at_simple_values(search: Search, formula: Formula) -> Iterator[tuple[Formula, Part]]:
-    """The loss, taken apart for a few values of the label and parameters. A flaw there is a flaw."""
+    """The loss taken apart for a few values of the rest, where a flaw may yet be found."""
     for values in points([y, *formula.ranges], formula.region, 4):
         ranges = at({name: values[name] for name in formula.ranges})
         special = replace(formula, labels=only(values[y]), ranges=ranges)
@@ -181,8 +181,9 @@ def _changed(part: Part, change: Change) -> Part:
     loss = change.of(part.loss)
     if by_label(change.forward, part.region):
         loss = loss.xreplace({y: S.One})
-    originals = {v: change.of(value) for v, value in part.originals.items()}
-    meanings = {**part.meanings, change.new: change.forward.xreplace(dict(part.meanings))}
+    originals = {v: change.of(value).expand() for v, value in part.originals.items()}
+    meaning = change.forward.xreplace(dict(part.meanings))
+    meanings = {**part.meanings, change.new: min(meaning, meaning.factor(), key=count_ops)}
     x = change.new if change.old == part.x else part.x
     return Part(loss, x, change.region(part.region), originals, meanings)
 

@@ -9,7 +9,7 @@ from itertools import permutations
 from sympy import Add, Expr, Symbol, count_ops, log, sqrt
 
 from derive.formula.domains import REAL, Region
-from derive.formula.language import branch, unfold
+from derive.formula.language import branch, erfc, unfold
 from derive.proof.arithmetic.expansions import limit, towards
 from derive.proof.arithmetic.field import Field
 from derive.proof.arithmetic.ratios import factored
@@ -35,6 +35,7 @@ from derive.proof.search.divisions import (
     divide,
 )
 from derive.proof.search.samples import moving, names_in, sampled_signs, samples
+from derive.proof.search.zeros import constant_zeros
 from derive.proof.steps import Relation, Step
 from derive.proof.wording import text
 
@@ -76,7 +77,7 @@ def _inequality(search: Search, claim: Relation, normal: Expr, factors: list[Exp
     if len(factors) > 1 and not search.is_working_on(normal):
         return _by_terms(search, claim, [normal], SIGNS[claim.op])
     if len(moving(expression, claim.region)) == 1:
-        return _by_covering(search, claim)
+        return _by_covering(search, claim) or _by_tails_of_erfc(search, claim)
     if len(factors) > 1:
         gap = Unsettled(factors[0], claim.region, True)
         return _divided(search, claim, divide(search, gap, names_in(expression)))
@@ -102,8 +103,8 @@ def _open_factors(field: Field, expression: Expr) -> tuple[Expr, list[Expr]]:
 
 def _divided(search: Search, claim: Relation, division: Split | Change | None) -> Step | None:
     if isinstance(division, Change):
-        changed = division.of(difference(claim))
-        step = search.holds(changed, SIGNS[claim.op], division.region(claim.region))
+        left, right = map(division.of, claim.parts)
+        step = search.prove(Relation(left, claim.op, right, division.region(claim.region)))
         return step and search.conclude(claim, "substitution", [step], division.data, division.note)
     if division is None:
         return None
@@ -150,6 +151,14 @@ def _by_covering(search: Search, claim: Relation) -> Step | None:
     if len(unbounded) > 1 or not candidates or claim.op in ("=", "!="):
         return None
     return cover(search, claim, candidates[0])
+
+
+def _by_tails_of_erfc(search: Search, claim: Relation) -> Step | None:
+    """Where its argument has one sign, the normal form writes erfc so that nothing cancels."""
+    [x] = moving(difference(claim), claim.region)
+    arguments = (call.args[0] for call in difference(claim).atoms(erfc))
+    places = [at for u in arguments for at in constant_zeros(search, u, x, claim.region)]
+    return _divided(search, claim, cut(x, claim.region.get(x, REAL), places))
 
 
 def _by_reduction(search: Search, claim: Relation) -> Step | None:
@@ -221,8 +230,8 @@ def _by_slope(search: Search, claim: Relation) -> Step | None:
         if step := _from_end(search, claim, x, side, slope, seen - ZERO):
             return step
     for x, slope in turning:
-        division = divide(search, Unsettled(slope, region, True), names_in(expression), x)
-        if step := _divided(search, claim, division):
+        split = cut(x, region.get(x, REAL), constant_zeros(search, slope, x, region))
+        if step := _divided(search, claim, split):
             return step
     return None
 

@@ -7,6 +7,7 @@ from functools import partial
 from sympy import Expr, Symbol
 
 from derive.formula.domains import REAL, Region
+from derive.proof.arithmetic.field import Field
 from derive.proof.arithmetic.regions import Point, at, ball_sign, exact_sign, holds_point
 from derive.proof.arithmetic.signs import SIGNS, ZERO, Undecided, Unsettled
 from derive.proof.arithmetic.spans import BITS
@@ -81,8 +82,14 @@ def _on_piece(search: Search, claim: Relation, expression: Expr, region: Region)
                 yield {**others, x: place}
 
 
+def _numerator(expression: Expr, field: Field) -> Expr:
+    """Of the same sign as `expression`, and easier to enclose."""
+    value = field.read(expression)
+    return field.write(field.ring.ratio(value.top) * min(field.sign_of_nonzero(value.bottom)))
+
+
 def _on_line(search: Search, op: str, expression: Expr, x: Symbol, line: Region) -> Iterator[Expr]:
-    if not (expression := search.normal(expression, line)).has(x):
+    if not (expression := search.compute(partial(_numerator, expression), line)).has(x):
         return
     if 0 not in SIGNS[op]:
         yield from constant_zeros(search, expression, x, line)
