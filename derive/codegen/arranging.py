@@ -8,7 +8,7 @@ from sympy import Add, Expr, Float, Mul, Rational, S, Symbol
 
 from derive.codegen.forms import bracketed, choice, constant, opened, same, total
 from derive.formula.language import expm1, log1p, y
-from derive.rewriting.algebra import collected, factor, normal
+from derive.rewriting.algebra import collected, factor, normal, product
 from derive.rewriting.guide import Guide
 from derive.rewriting.heads import TAILS, Exp, Power
 
@@ -22,12 +22,14 @@ class Arranger:
     """Turns an expression into a form that suits the guide's point.
 
     `scaled` divides each sum by its largest term. `careful` splits each exponential in halves,
-    and each exponent that no float holds in two. A product that one of `zeros` makes 0 is guarded.
+    and each exponent that no float holds in two. `leading` drops the terms of a sum that are
+    far below its last digit. A product that one of `zeros` makes 0 is guarded.
     """
 
     guide: Guide
     scaled: bool = False
     careful: bool = False
+    leading: bool = False
     zeros: Zeros = ()
 
     @lru_cache(maxsize=1024)  # noqa: B019  (an arranger holds nothing large)
@@ -35,8 +37,11 @@ class Arranger:
         if not expression.free_symbols and (number := constant(expression)) is not None:
             return number
         coefficient, factors = factor(expression)
-        if len(factors) == 1 and coefficient != 1 and _is_mixed_sum(*next(iter(factors.items()))):
-            factors, coefficient = {coefficient * next(iter(factors)): 1}, S.One
+        varying = [(base, n) for base, n in factors.items() if base.free_symbols]
+        if len(varying) == 1 and _is_mixed_sum(*varying[0]):
+            number = product(coefficient, factors | {varying[0][0]: 0})
+            terms = (number * term for term in varying[0][0].args)
+            factors, coefficient = {Add(*terms): 1}, S.One
         powers: dict[Expr, int] = {}
         forms = []
         for base, power in factors.items():
@@ -54,13 +59,16 @@ class Arranger:
     def _sum(self, base: Expr) -> tuple[Expr, Expr]:
         """A factor to take out, and the form of the sum that is left."""
         terms = collected(base, self.guide.x)
+        if self.leading and base.has_free(self.guide.x):
+            least = abs(self.guide(base)) * 2.0**-60
+            terms = {a: b for a, b in terms.items() if not abs(self.guide(a * b)) < least}
         scale = S(self.guide.sign(base))
         if self.scaled and base.has_free(self.guide.x):
             varying, steady = self.guide.dominant(base)
             scales = (
                 atom**n for atom, n in factor(steady)[1].items() if atom.is_Symbol and atom != y
             )
-            scale *= Mul(varying, *scales)
+            scale *= Mul(abs(factor(steady)[0]), varying, *scales)
         elif self.guide.x in terms and base.is_polynomial():
             scale *= abs(factor(terms[self.guide.x])[0])  # 10x − 3 overflows before x − 0.3 does
         return scale, total(self(varying / scale * steady) for varying, steady in terms.items())
@@ -104,7 +112,8 @@ class Arranger:
             return bracketed(base) ** exponent
         if exponent == -S.Half:
             return 1 / Power(base, S.Half)
-        if self.careful and exponent.is_Rational and Rational(float(exponent)) != exponent:
+        inexact = exponent.is_Rational and Rational(float(exponent)) != exponent
+        if self.careful and inexact and not base.is_Add:
             most = Rational(nextafter(float(exponent), 0))
             return Power(base, Float(most, 30)) * Power(base, Float(exponent - most, 30))
         return Power(base, opened(self(exponent)))
@@ -112,7 +121,7 @@ class Arranger:
     def _atom(self, atom: Expr) -> Expr:
         if not atom.args:
             return atom
-        plain = Arranger(self.guide, self.scaled)
+        plain = Arranger(self.guide, self.scaled, leading=self.leading)
         return atom.func(*(opened(plain(argument)) for argument in atom.args))
 
     def _guarded(self, form: Expr, factors: dict[Expr, int]) -> Expr:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import product
+from itertools import combinations, product
 from math import frexp, isinf
 
 from flint import arb
@@ -13,10 +13,12 @@ from derive.balls.evaluation import enclose, precision, taylor
 from derive.codegen.arranging import Arranger, Zeros, without_underflow
 from derive.codegen.forms import X, as_written, below, bracketed, choice, group, opened, slow, total
 from derive.codegen.series import expand
-from derive.formula.language import absolute, y
-from derive.rewriting.algebra import TooLargeError
+from derive.formula.language import absolute, elementary, y
+from derive.rewriting.algebra import TooLargeError, normal
 from derive.rewriting.guide import Guide
+from derive.rewriting.heads import in_language
 from derive.rewriting.rewriter import Rewriter
+from derive.rewriting.rules import LOG_OF_QUOTIENT, u, v
 
 Point = Mapping[Symbol, float]
 
@@ -36,8 +38,27 @@ def rewritten(expression: Expr, zeros: Zeros, point: Point, by_term: bool = Fals
         for version in dict.fromkeys([plain, eager, leading]):
             if not any(term.has(zoo, nan) for term in version):
                 for guarded, style in product(dict.fromkeys([(), zeros]), _STYLES):
-                    forms.append(total(map(Arranger(guide, *style, guarded), version)))
+                    forms.append(total(map(Arranger(guide, *style, zeros=guarded), version)))
+        if len(point.keys() & expression.free_symbols) == 1:
+            for careful in (False, True):
+                forms.append(total(map(Arranger(guide, True, careful, leading=True), eager)))
     return forms
+
+
+def with_logs_joined(function: Expr, order: int) -> Iterator[tuple[Expr, list[Expr]]]:
+    """The derivative as written, once each log a − log b has become log(a/b)."""
+
+    def joined(part: Expr) -> Expr:
+        logs = [(t, *t.as_coeff_Mul()) for t in part.args if t.as_coeff_Mul()[1].func is log]
+        for (first, k, a), (second, n, b) in combinations(logs, 2):
+            if k == -n:
+                quotient = LOG_OF_QUOTIENT.right.xreplace({u: a.args[0], v: b.args[0]})
+                return part - first - second + k * in_language(quotient)
+        return part
+
+    spelled = elementary(function)
+    if (rewritten := spelled.replace(lambda part: part.is_Add, joined)) != spelled:
+        yield X, [opened(as_written(normal(rewritten.diff(X, order))))]
 
 
 def shifted(expression: Expr, zeros: Zeros, point: Point) -> Iterator[tuple[Expr, list[Expr]]]:
@@ -50,7 +71,11 @@ def shifted(expression: Expr, zeros: Zeros, point: Point) -> Iterator[tuple[Expr
         if abs(distance) < max(2, abs(point[X]) / 2):
             variable = group(X - as_written(centre))
             forms = rewritten(expression.xreplace({X: X + centre}), zeros, {**point, X: distance})
-            yield absolute(opened(variable)), [form.xreplace({X: variable}) for form in forms]
+            gap = absolute(opened(variable))
+            yield (
+                gap / absolute(y) if centre == y else gap,
+                [form.xreplace({X: variable}) for form in forms],
+            )
 
 
 def series(function: Expr, order: int, point: Point) -> Iterator[tuple[Expr, list[Expr]]]:
@@ -65,14 +90,17 @@ def series(function: Expr, order: int, point: Point) -> Iterator[tuple[Expr, lis
     base = function.xreplace(dict.fromkeys(function.free_symbols - {X}, S.Zero))
     label = point[others[0]] if others else 0.0
     for centre, level in _centres(base, change, order, point[X], label):
-        u = X - Float(centre) if centre else X
+        offset = X - Float(centre) if centre else X
         for radius in _RADII:
             parts = [base + Rational(level) * change, change][: 1 + len(others)]
             found = [expand(part, X, centre, radius, order) for part in parts]
             if all(found) and abs(point[X] - centre) < radius:
                 weights = [S.One, *(bracketed(name - Float(level)) for name in others)]
-                form = Add(*(w * each.form(u) for w, each in zip(weights, found) if each))
-                yield absolute(u), [choice(below(absolute(u), Rational(radius)), form, slow)]
+                form = Add(*(w * each.form(offset) for w, each in zip(weights, found) if each))
+                yield (
+                    absolute(offset),
+                    [choice(below(absolute(offset), Rational(radius)), form, slow)],
+                )
                 break
 
 

@@ -14,7 +14,7 @@ from derive.codegen.merging import Judge, Mask, joined
 
 _MOST_REGIMES = 6
 _OVERLAP = 0.02
-_CHEAP = 8  # no split at 0 could cost less
+_CHEAP, _DEAR = 8, 40  # the cost of any split, and of a form that one might make cheaper
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Covering:
     def _on_side(self, points: Mask, sign: int) -> list[Expr]:
         """A few cheap forms for one side of 0: the cheapest may share least with the other side."""
         side = replace(self, shared=frozenset(p.xreplace({SIZE: sign * X}) for p in self.shared))
-        return side._enough(points)[:3] or [side._listed(points, _MOST_REGIMES)[0]]
+        return [*dict.fromkeys([side._listed(points, _MOST_REGIMES)[0], *side._enough(points)[:3]])]
 
     def _cost(self, form: Expr) -> int:
         return cost(form, self.shared)
@@ -54,12 +54,14 @@ class Covering:
 
     def _listed(self, points: Mask, regimes: int) -> tuple[Expr, Mask]:
         """A form for the points, and where it holds. Regimes are peeled off from the ends."""
-        if enough := self._enough(points):
-            return enough[0], self.holds[enough[0]]
-        peels = list(self._peels(points)) if regimes > 1 else []
-        if not peels:
+        whole = self._enough(points)[:1]
+        worth_splitting = regimes > 1 and not (whole and self._cost(whole[0]) < _DEAR)
+        peel = min(self._peels(points), key=self._merit, default=None) if worth_splitting else None
+        if whole and not (peel and self._merit(peel) < (0, self._cost(whole[0]) - _CHEAP)):
+            return whole[0], self.holds[whole[0]]
+        if peel is None:
             return slow, points
-        form, feature, direction, rest = min(peels, key=self._merit)
+        form, feature, direction, rest = peel
         other, other_holds = self._listed(rest, regimes - 1)
         values = direction * self.features[feature]
         limit = values[points & ~self.holds[form]].min()
@@ -72,7 +74,9 @@ class Covering:
 
     def _peels(self, points: Mask) -> Iterator[tuple[Expr, Expr, int, Mask]]:
         """Each form, taken from one end of a feature for as long as it holds, and what is left."""
-        forms = sorted(self.holds, key=self._cost)
+        forms = sorted((f for f in self.holds if (points > self.holds[f]).any()), key=self._cost)
+        if not forms:
+            return
         failing = points & ~np.array([self.holds[form] for form in forms])
         for (feature, measured), direction in product(self.features.items(), (1, -1)):
             values = direction * measured
@@ -107,6 +111,8 @@ def _safely_below(limit: float, steps: Array) -> int:
 def _comparison(feature: Expr, direction: int, threshold: float) -> Expr:
     """The condition for the low side of the feature, when direction · feature meets the threshold."""
     strict = direction > 0
+    if 1e-300 < abs(threshold) < 1e308:
+        strict = direction * threshold > 0  # so that thresholds at ±c mirror each other
     if threshold in (nextafter(0, 1), -HUGE):  # just past 0 or −inf
         strict, threshold = not strict, nextafter(threshold, -inf)
     number = direction * (S(threshold) if abs(threshold) == inf else Rational(repr(threshold)))

@@ -40,7 +40,10 @@ class Sampler:
         return 3 if set(spans) - ({y} if self.shifts else set()) else 1
 
     def spread(self, count: int) -> Points:
-        return self._inside({**self._rows(count), z: self._numbers(self.region[z], count, 308)})
+        rows, scores = self._rows(count), self._numbers(self.region[z], count, 308)
+        if self.region[y].points is None and not self.shifts:
+            scores = np.where(self.random.random(count) < 0.3, self._fitting(rows[y]), scores)
+        return self._inside({**rows, z: scores})
 
     def edges(self) -> Points:
         """The scores at which floats run out, with several labels each."""
@@ -83,6 +86,14 @@ class Sampler:
         noise = np.where(np.isnan(middle), 1.0, np.nan_to_num(noise, nan=0.0))
         worst = np.unique(np.argsort(-noise, kind="stable")[:, : 20 * self.breadth])
         return {name: values[worst] for name, values in points.items()}
+
+    @np.errstate(all="ignore")
+    def _fitting(self, labels: Array) -> Array:
+        """Scores near to those that fit the labels under the usual links."""
+        count = len(labels)
+        step = self._signs(count) * 10.0 ** (1 - self.random.exponential(2, count))
+        links = [labels * np.exp(step), np.log(labels) + step, np.log(labels / (1 - labels)) + step]
+        return np.choose(self.random.choice(3, count, p=(0.4, 0.4, 0.2)), links)
 
     def _scan(self) -> Array:
         low, high = float(self.region[z].low), float(self.region[z].high)

@@ -121,6 +121,7 @@ class Search:
         self._measure(balanced(form, point) for form in forms)
         yield
         for source in (
+            candidates.with_logs_joined(pool.function, pool.order),
             candidates.shifted(pool.expression, pool.zeros, point),
             candidates.series(pool.function, pool.order, point),
         ):
@@ -145,7 +146,8 @@ class Search:
         }
         features = list(self.pool.features)
         measured = dict(zip(features, compiled(features)(self.points), strict=True))
-        known = {feature: v for feature, v in measured.items() if not np.isnan(v).any()}
+        # A comparison with NaN fails, just as one with infinity does.
+        known = {feature: np.where(np.isnan(v), np.inf, v) for feature, v in measured.items()}
         cheap = {feature: values for feature, values in known.items() if cost(feature) < 10}
         everywhere = np.ones(len(self.low), dtype=bool)
         form = Covering(holds, cheap, self.judge, shared).cover(everywhere)

@@ -70,15 +70,21 @@ class _Stabiliser:
         sampler, hints = self.sampler, self.charts[0].hints
         first = [sampler.edges(), sampler.spread(300 * sampler.breadth), self._landmarks(())]
         evidence = self._gathered(together(first))
-        for _ in range(_ROUNDS):
+        for attempt in range(_ROUNDS):
             forms = tuple(self._form(order, evidence) for order in self.orders)
-            fresh = [self._landmarks(forms), sampler.suspects(compiled(forms))]
-            fresh.append(sampler.spread(200 * sampler.breadth))
-            evidence = Evidence.pooled([evidence, self._gathered(together(fresh))])
-            if all(verdicts := self._passes(forms, evidence)):
+            # Forms that were mended to fit some points must stand up to more fresh ones.
+            for _ in range(3 if attempt else 1):
+                evidence = Evidence.pooled([evidence, self._gathered(self._fresh(forms))])
+                if not all(verdicts := self._passes(forms, evidence)):
+                    break
+            else:
                 return Stabilised(self.formula, forms, hints, evidence)
         forms = tuple(form if good else slow for form, good in zip(forms, verdicts, strict=True))
         return Stabilised(self.formula, forms, hints, evidence)
+
+    def _fresh(self, forms: tuple[Expr, ...]) -> Points:
+        spread = self.sampler.spread(200 * self.sampler.breadth)
+        return together([self._landmarks(forms), self.sampler.suspects(compiled(forms)), spread])
 
     def _passes(self, forms: tuple[Expr, ...], evidence: Evidence) -> list[bool]:
         values = np.array(compiled(forms)(evidence.points))

@@ -86,7 +86,8 @@ EXPANSIONS = (
 
 CONJUGATE = Rule("conjugate", Power(u, 1 / Integer(2)), 1 + (u - 1) / (1 + Power(u, 1 / Integer(2))),
                  region=_POSITIVE)
+LOG_OF_QUOTIENT = Rule("log of a quotient", Log(u) - Log(v), Log(u / v), region=_BOTH_POSITIVE)
 POWER_NEAR_ONE = Rule("power near one", Power(u, c), 1 + expm1(c * Log(u)), region=_POSITIVE)
 # fmt: on
 
-RULES = (*LAWS, *REFLECTIONS, *EXPANSIONS, CONJUGATE, POWER_NEAR_ONE)
+RULES = (*LAWS, *REFLECTIONS, *EXPANSIONS, CONJUGATE, LOG_OF_QUOTIENT, POWER_NEAR_ONE)
