@@ -130,6 +130,9 @@ class TestLipschitz:
         largest = np.linalg.eigvalsh(c.f.hessian(0 * c.w, c.X, c.y, **options))[-1]
         assert largest <= c.f.lipschitz(layout(c.X), **options) <= largest * (1 + 1e-12)
 
+    def test_is_positive_when_the_squares_underflow(self):
+        assert losses.softmax.lipschitz([[1e-200]], bias=False) > 0
+
     def test_adds_the_ridge(self):
         assert losses.multinomial.lipschitz([[1], [-1]], l2=3) == pytest.approx(3.5)
 

@@ -81,7 +81,7 @@ def as_matrix(X: Matrix) -> Matrix:
 def require_one_per_row(name: str, values: Numbers, count: int) -> None:
     if values.shape == (count,):
         return
-    fix = f"Use {name}.ravel()." if values.size == count else "X must have one point a row."
+    fix = f"Use {name}.ravel()." if values.size == count else "Give one for each point, a row of X."
     raise InputError(
         f"{name} has shape {values.shape}, but X has {count} rows, so it needs shape "
         f"({count},). {fix}"

@@ -27,7 +27,7 @@ from verify.core.design import Design
 from verify.core.engine import Choice, Engine
 from verify.core.facts import Facts
 from verify.core.parameters import Values, bind, read_l2, require_values, values_on
-from verify.core.problem import Job, Problem
+from verify.core.problem import Job, Problem, Sums
 from verify.core.sample import Sample
 from verify.core.source import load_module, source_of
 
@@ -212,7 +212,7 @@ class Costs(ABC):
         bound.parameters = {**self.parameters, **values}
         return bound
 
-    def _shortcut(self, job: Job, w: Any, X: Any, y: Any) -> tuple[float, Array] | None:
+    def _shortcut(self, job: Job, w: Any, X: Any, y: Any) -> Sums | None:
         kernels = self.engine.kernels if self.engine.loaded else None
         return kernels.shortcut(job, w, X, y, self.parameters) if kernels else None
 

@@ -6,7 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from verify.core.arrays import ALL, Array, Matrix, Numbers, ScoreError, as_floats, spans, widened
+from verify.core.arrays import (
+    ALL,
+    Array,
+    Matrix,
+    Numbers,
+    ScoreError,
+    as_floats,
+    require_finite,
+    spans,
+    widened,
+)
 from verify.core.costs import Costs
 from verify.core.design import BLOCK_ROWS, Design
 from verify.core.facts import Domain
@@ -105,9 +115,8 @@ class Functions(Costs):
         labels = self.declared.labels
         if labels.contains_all(y):
             return
-        if not np.isfinite(y).all():
-            fix = "Labels must be finite: drop the rows that have none."
-        elif labels == SIGNS and BITS.contains_all(y):
+        require_finite("y", y, "Drop the rows that have no label.")
+        if labels == SIGNS and BITS.contains_all(y):
             fix = "For labels 0 and 1, pass 2*y - 1, or use a loss such as cross_entropy."
         elif labels in (BITS, UNIT) and SIGNS.contains_all(y):
             fix = "For labels -1 and 1, pass (y + 1)/2, or use a loss such as softmax."

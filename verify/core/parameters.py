@@ -1,7 +1,6 @@
 """Values for a loss's parameters: a number each, or one for each row."""
 
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,7 +24,7 @@ def bind(facts: Facts, given: Mapping[str, ArrayLike]) -> Values:
                 "Costs also take sample_weight, bias and l2."
             )
         array = as_floats(name, value)
-        facts.parameters[name].range.require(name, array, f"{facts.name} holds for that range.")
+        facts.parameters[name].range.require(name, array, f"Choose {name} within that range.")
         values[name] = array if array.ndim else float(array)
     return values
 
@@ -48,7 +47,8 @@ def values_on(values: Values, rows: Any) -> Values:
     }
 
 
-def read_l2(l2: object) -> float:
-    if isinstance(l2, (float, Real)) and 0 <= float(l2) < np.inf:
-        return float(l2)
+def read_l2(l2: ArrayLike) -> float:
+    value = l2 if isinstance(l2, float) else as_floats("l2", l2)[()]
+    if isinstance(value, float) and 0 <= value < np.inf:
+        return float(value)
     raise InputError(f"l2 is {l2!r}. Give a finite number, 0 or more.")

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from verify.core.costs import Costs
 
 Job = Literal["cost", "gradient", "product", "hessian"]
+# The mean loss, where the job needs it, and the job's derivative, both without the ridge.
+Sums = tuple[float, Array]
 
 
 @dataclass(eq=False, slots=True)
@@ -98,13 +100,12 @@ class Problem:
         require_finite(name, w, "Weights must be finite.")
         return w.reshape(self.shape)
 
-    def _sums(self, job: Job, w: Array, v: Array | None = None) -> tuple[float, Any]:
-        """The mean loss where the job needs it, and the job's derivative, without the ridge."""
+    def _sums(self, job: Job, w: Array, v: Array | None = None) -> Sums:
         kernels = self.functions.engine.kernels if self.compiled else None
         return (kernels and kernels.sweep(job, self, w, v)) or self._sums_in_numpy(job, w, v)
 
     @np.errstate(all="ignore")
-    def _sums_in_numpy(self, job: Job, w: Array, v: Any) -> tuple[float, Any]:
+    def _sums_in_numpy(self, job: Job, w: Array, v: Any) -> Sums:
         f, sample = self.functions, self.sample
         if not self.checked:
             f.require_labels(self.y, self.shape)

@@ -6,6 +6,8 @@ from verify.core.arrays import Array, is_sparse, widened
 from verify.core.design import Design
 
 EPSILON = float(np.finfo(np.float64).eps)
+# Below this, squares may have been lost altogether.
+UNDERFLOW = float(np.finfo(np.float64).tiny) / EPSILON
 # Past this order, the dense eigenvalues of sparse data would dwarf the data.
 LARGEST_ORDER = 4000
 POWER_STEPS = 50
@@ -21,6 +23,8 @@ def largest_eigenvalue(design: Design, shares: Array) -> float:
         if not np.isfinite(gram).all():
             return np.inf
         value, size = np.linalg.eigvalsh(gram).max(initial=0), gram.trace()
+    if value < UNDERFLOW and (design.X != 0).sum():
+        return 2 * UNDERFLOW
     # A sum of n terms errs by under nε/2 of their size; so, in effect, does LAPACK.
     return float(value + (design.height + design.width + 16) * EPSILON / 2 * size)
 

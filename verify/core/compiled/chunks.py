@@ -1,29 +1,29 @@
-"""Cut a problem's rows into chunks, sweep each, and add the results in a fixed order."""
+"""Cut a problem's rows into chunks, sweep each, and add the results in a fixed order.
+
+A chunk is one thread's task, a piece of it one call of the sweep, and a block of that stays in
+cache. Their sizes depend on the data alone, so the number of threads never changes a result.
+"""
 
 from functools import partial, reduce
 from math import isfinite
 from operator import iadd
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from verify.core.arrays import REAL_KINDS, Array, Matrix, Numbers, spans, widened
+from verify.core.arrays import REAL_KINDS, Array, Matrix, Numbers, spans
 from verify.core.compiled.lowering import LANES
 from verify.core.compiled.sweep import sweep_for
 from verify.core.compiled.threads import run_all
 from verify.core.parameters import Values, values_on
-from verify.core.problem import Job, Problem
+from verify.core.problem import Job, Problem, Sums
 
-# The mean value, and the slopes pulled back to the weights, or for the job "hessian" the Hessian.
-Sums: TypeAlias = tuple[float, Array]
-
-# Work is counted in entries of X. Less than this is done before a second thread has woken.
-CHUNK_WORK = 1 << 18
+# Work is counted in entries of X. Less than a chunk is done before a second thread has woken.
+CHUNK_WORK, MOST_CHUNKS = 1 << 18, 64
 POINTWISE_WORK = 12
-MOST_CHUNKS = 64
-# A block of X is read twice. The second time it should be in the core's own cache.
-BLOCK_ENTRIES = 1 << 15
-MOST_ROWS = 512
+# Whatever is not yet contiguous float64 is copied, a piece at a time.
+PIECE_ROWS, PIECE_ENTRIES = 1 << 15, 1 << 16
+BLOCK_ROWS, BLOCK_ENTRIES = 512, 1 << 15
 # Past these, the work is nearly all in large matrix products, which BLAS does best.
 MOST_CLASSES, WIDEST_HESSIAN = 512, 512
 
@@ -78,13 +78,14 @@ def _add(parts: list[Sums]) -> Sums:
 
 
 def _count_chunks(X: Matrix, lines: int) -> int:
-    """A power of two, to share out evenly. Each gives `lines` lines of results."""
-    # Together the results must stay small beside X.
+    """A power of two, to share out evenly, and so few that their results are small beside X."""
     room = max(X.size // (32 * lines * X.shape[1]), 2)
-    return 1 << max(min(_work(X, lines) // CHUNK_WORK, room, MOST_CHUNKS).bit_length() - 1, 0)
+    wanted = min(_work(X, lines) // CHUNK_WORK, room, MOST_CHUNKS)
+    return 1 << max(wanted.bit_length() - 1, 0)
 
 
 def _work(X: Matrix, lines: int) -> int:
+    """For a result with this many lines. A few cost no more than reading X does."""
     return (X.size + POINTWISE_WORK * X.shape[0]) * (1 + lines // 8)
 
 
@@ -95,35 +96,41 @@ def _takes(job: Job, X: Matrix, classes: int) -> bool:
 
 
 def _sweep_chunk(
-    loop: int, job: Job, problem: Problem, W: Array, classes: int, rows: slice
+    loop: int, job: Job, problem: Problem, W: Array, classes: int, chunk: slice
 ) -> Sums:
-    """Whatever is not yet float64, or is scattered in memory, is copied a chunk at a time."""
-    sample, count, width = problem.sample, rows.stop - rows.start, W.shape[1]
-    X, index = _rows_of(problem.X, rows)
-    # Sparse rows are short, and the prefetcher needs long pieces of each column.
-    long = index is not None or (X.strides[1] != X.itemsize and classes < 8 and job != "hessian")
-    length = _block_rows(count, 0 if long else width, classes)
-    y = np.ascontiguousarray(problem.y[rows], FLOAT).reshape(count, -1)
-    weights = NO_WEIGHTS if sample.weights is None else sample.weights[rows]
-    data = X, y, np.ascontiguousarray(weights, FLOAT), sample.total, length
-    parameters = _lines(values_on(problem.functions.parameters, rows))
+    sample, width, cost = problem.sample, W.shape[1], 0.0
     G = np.zeros((classes, 0 if job == "cost" else width))
     H = np.zeros((width, width)) if job == "hessian" else NO_GRAM
-    return sweep_for(index)(loop, parameters, *data, W, problem.bias, G, H), _derivative(G, H)
+    step = PIECE_ROWS if _is_ready(problem.X) else max(PIECE_ENTRIES // width, LANES)
+    for start in range(chunk.start, chunk.stop, step):
+        rows = slice(start, min(start + step, chunk.stop))
+        X, index = _rows_of(problem.X, rows)
+        y = np.ascontiguousarray(problem.y[rows], FLOAT).reshape(rows.stop - start, -1)
+        weights = NO_WEIGHTS if sample.weights is None else sample.weights[rows]
+        parameters = _lines(values_on(problem.functions.parameters, rows))
+        # Sparse rows are short; and memory is read quickly only in long runs of a column.
+        long = index is not None or (X.strides[1] != 8 and classes < 8 and job != "hessian")
+        length = _block_rows(len(y), 0 if long else width, classes)
+        data = X, y, np.ascontiguousarray(weights, FLOAT), sample.total, length
+        cost += sweep_for(index)(loop, parameters, *data, W, problem.bias, G, H)
+    return cost, _derivative(G, H)
+
+
+def _is_ready(X: Matrix) -> bool:
+    return not isinstance(X, np.ndarray) or (X.dtype == FLOAT and X.itemsize in X.strides)
 
 
 def _rows_of(X: Matrix, rows: slice) -> tuple[Any, np.dtype[Any] | None]:
     """The rows as the sweep takes them, and the type of any indices."""
     if isinstance(X, np.ndarray):
-        part = widened(X[rows])
-        return part if part.itemsize in part.strides else np.ascontiguousarray(part), None
+        return X[rows] if _is_ready(X) else X[rows].astype(FLOAT), None
     ends = np.ascontiguousarray(X.indptr[rows.start : rows.stop + 1], X.indices.dtype)
     return (*map(np.ascontiguousarray, (X.data, X.indices)), ends), ends.dtype
 
 
 def _block_rows(count: int, width: int, classes: int) -> int:
     """A whole number of the loss's vectors."""
-    most = min(count + LANES, MOST_ROWS, BLOCK_ENTRIES // (width + 4 * classes))
+    most = min(count + LANES, BLOCK_ROWS, BLOCK_ENTRIES // (width + 4 * classes))
     return most // LANES * LANES or LANES
 
 

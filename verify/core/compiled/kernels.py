@@ -9,11 +9,11 @@ import numpy as np
 
 from verify.core.arrays import SUM_TOLERANCE, Array
 from verify.core.compiled import lowering
-from verify.core.compiled.chunks import Sums, sweep_at_once, sweep_in_chunks
+from verify.core.compiled.chunks import sweep_at_once, sweep_in_chunks
 from verify.core.compiled.tracing import UntraceableError
 from verify.core.facts import Facts
 from verify.core.parameters import Values
-from verify.core.problem import Job, Problem
+from verify.core.problem import Job, Problem, Sums
 
 
 class Kernels:

@@ -26,18 +26,16 @@ def sweep_for(index: np.dtype[Any] | None) -> Any:
     def given(dimensions: int, layout: Any = "A", kind: Any = types.float64) -> Any:
         return types.Array(kind, dimensions, layout, readonly=True)
 
-    X, result = given(2), types.float64[:, ::1]
+    X = given(2)
     if index is not None:
         indices = given(1, "C", getattr(types, index.name))
         X = types.Tuple([given(1, "C"), indices, indices])
-    loss, rows = (
-        (types.intp, given(2, "C")),
-        (X, given(2, "C"), given(1, "C"), types.float64, types.intp),
-    )
-    signature = types.float64(*loss, *rows, given(2, "C"), types.intp, result, result)
-    return compile_once(
-        partial(njit, signature, nogil=True, error_model="numpy"), sweep, str(index)
-    )
+    loss, parameters, y, weights = types.intp, given(2, "C"), given(2, "C"), given(1, "C")
+    total, length, W, bias = types.float64, types.intp, given(2, "C"), types.intp
+    G = H = types.float64[:, ::1]
+    signature = types.float64(loss, parameters, X, y, weights, total, length, W, bias, G, H)
+    compiler = partial(njit, signature, nogil=True, error_model="numpy")
+    return compile_once(compiler, sweep, variant=str(index))
 
 
 def sweep(
@@ -74,18 +72,14 @@ def sweep(
         cost += weigh(table[VALUE], shares, count)
         for k in range(classes if G.size else 0):
             slope = weigh(slopes[k], shares, count)
-            cost += 0 * slope
+            cost += 0 * slope  # NaN, unless every slope is finite.
             if bias:
                 G[k, 0] += slope
         if G.size:
             add_gradient(G[:, bias:], slopes, X, start, count)
         if H.size:
             add_gram(H[bias:, bias:], slopes[0], X, start, rows[:count])
-    for i in range(len(H)):
-        if bias:
-            H[0, i] = G[0, i]
-        for j in range(i):
-            H[i, j] = H[j, i]
+    complete_gram(H, G[0], bias)
     return cost
 
 
@@ -129,6 +123,16 @@ def add_gram(H: Any, d: Any, X: Any, start: int, rows: Any) -> None:
                     rows[i, j] = block[i, j]
             block = rows
         add_product(H, block.T, d, block, None)
+
+
+@helper
+def complete_gram(H: Any, border: Any, bias: int) -> None:
+    """From the upper triangle. The bias's row is X̊ᵀd, which is the gradient's sum."""
+    for i in range(len(H)):
+        if bias:
+            H[0, i] = border[i]
+        for j in range(i):
+            H[i, j] = H[j, i]
 
 
 @helper
