@@ -156,7 +156,7 @@ class LossClassifier(ClassifierMixin, _LinearModel):
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Matrix) -> Array:
-        """The probabilities for which these scores are the best answer, as derived from the loss."""
+        """The probabilities for which these scores are the best answer under the loss."""
         z, functions = self._scores(X), self.functions_
         if isinstance(functions, Multinomial):
             return functions.response(z if z.shape[1] > 1 else np.hstack([0 * z, z]))

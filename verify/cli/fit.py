@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from rich import box
 from rich.console import Group
 from rich.table import Column, Table
@@ -75,7 +76,11 @@ class Fit:
         """A line for each row that was used. The headings are fixed, so none can clash."""
         data, classes = self.data, np.array([_as_text(name) for name in self.data.classes])
         z = self.problem.scores(self.run.weights)
-        columns = {"line": data.lines, "actual": data.y, "prediction": self._predictions}
+        columns: dict[str, Any] = {
+            "line": data.lines,
+            "actual": data.y,
+            "prediction": self._predictions,
+        }
         if data.classes:
             for name in ("actual", "prediction"):
                 columns[name] = classes[self._class_index(columns[name])]
@@ -133,7 +138,7 @@ class Fit:
         weighted = " by weight" * (self.data.sample_weight is not None)
         return f"{errors['errors']:,} misclassified ({errors['error_rate']:.1%}{weighted})"
 
-    def _class_index(self, labels: Array) -> Array:
+    def _class_index(self, labels: Array) -> NDArray[np.intp]:
         return (labels if self._is_multiclass else labels == self.data.y.max()).astype(int)
 
     def _weights_table(self) -> Table:

@@ -6,10 +6,13 @@ from functools import reduce
 from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from verify.core import Array, Design
 from verify.core.arrays import is_sparse, spans, widened
 
+Mask: TypeAlias = NDArray[np.bool_]
+Indices: TypeAlias = NDArray[np.intp]
 Operator: TypeAlias = Callable[[Array], Array]
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -88,16 +91,12 @@ class Moments:
             sums, squares = X.sum(axis=0, dtype=float), np.einsum("ij,ij->j", X, X, dtype=float)
         return cls(np.append(ones, sums) / design.height, np.append(ones, squares) / design.height)
 
-    def centres(self, bias: bool) -> Array:
-        """What a bias can take up of each column: the mean, for an input."""
-        return self.means * bias * (np.arange(len(self.means)) > 0)
-
     @property
     def variances(self) -> Array:
         return self.squares - self.means**2
 
 
-def spread_rows(total: int, count: int) -> Array | slice:
+def spread_rows(total: int, count: int) -> Indices | slice:
     """About `count` rows from all over the data: the same each time, and in step with no period."""
     if 2 * count > total:
         return slice(None)

@@ -12,7 +12,7 @@ import numpy as np
 from verify.core import Array, Design, Problem
 from verify.core.arrays import Matrix, is_sparse, widened
 from verify.errors import InputError
-from verify.training.algebra import Moments, gram_of, inverse_of, spread_rows
+from verify.training.algebra import Indices, Mask, Moments, gram_of, inverse_of, spread_rows
 from verify.training.objective import penalties
 from verify.training.redundancy import Redundancy, Root
 
@@ -37,7 +37,7 @@ class Coordinates:
     moments: Moments
     # The problem before any rotation, and which columns of the user's X̊ its columns stand for.
     aligned: Problem
-    columns: Array
+    columns: Indices
     changes: tuple[Change, ...] = ()
     redundancies: tuple[Redundancy, ...] = ()
 
@@ -108,11 +108,11 @@ def _moments_if_sound(design: Design, searched: bool) -> Moments | None:
     return moments if sound and _is_in_range(moments).all() else None
 
 
-def _is_in_range(moments: Moments) -> Array:
+def _is_in_range(moments: Moments) -> Mask:
     return (moments.squares > LEAST_SQUARE) & (moments.squares < GREATEST_SQUARE)
 
 
-def _is_offset(moments: Moments, bias: bool) -> Array:
+def _is_offset(moments: Moments, bias: bool) -> Mask:
     """Which columns lie far from zero for their spread. Only a bias can take up the offset."""
     return (moments.variances < 1e-4 * moments.squares)[bias:] & bias
 
@@ -161,7 +161,7 @@ def _shifting(shift: Array, scale: Array) -> Change:
     return Change(outward, inward)
 
 
-def _dropping(redundancies: list[Redundancy], kept: Array) -> Change:
+def _dropping(redundancies: list[Redundancy], kept: Indices) -> Change:
     def outward(w: Array) -> Array:
         full = np.zeros((len(kept) + len(redundancies), w.shape[1]))
         full[kept] = w
@@ -188,7 +188,7 @@ def _rotated(coordinates: Coordinates, root: Array) -> Coordinates:
     gram = root.T @ root / len(problem.y) + np.diag(penalties(problem))
     if inverse_of(gram, SOUND_CONDITION):
         return coordinates
-    means = coordinates.moments.centres(bias)
+    means = np.append(0, coordinates.moments.means[1:] * bias)
     triangle, order = qr((root - np.outer(root[:, 0], means))[:, bias:], mode="r", pivoting=True)
     turn = qr(triangle.T)[0][np.argsort(order)]
     rotation = block_diag(np.eye(int(bias)), turn)

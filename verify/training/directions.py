@@ -6,8 +6,9 @@ import numpy as np
 
 from verify.core import Array
 from verify.core.arrays import is_sparse
-from verify.training.algebra import Operator, conjugate_gradients, gram_of, inverse_of
+from verify.training.algebra import Operator, conjugate_gradients, dot, gram_of, inverse_of
 from verify.training.objective import Objective, Point, normalised
+from verify.training.preconditioners import diagonal_inverse
 
 # Past this, the least curvature is lost in the rounding of the greatest.
 WORST_CONDITION = 1e13
@@ -31,11 +32,13 @@ def is_matrix_free(objective: Objective) -> bool:
 
 
 def newton_direction(objective: Objective, point: Point, damping: float = 0.0) -> Direction:
-    """As Levenberg and Marquardt do, `damping` adds curvature: that multiple of the rows' chords."""
+    """`damping` adds that multiple of the rows' chords, in the way of Levenberg and Marquardt."""
     extra = damping * objective.chords(point.w) if damping else None
     solver = _by_products if is_matrix_free(objective) else _by_factoring
-    step, *rest = solver(objective, point, extra)
-    return Direction(normalised(objective.problem, step), *rest)
+    found = solver(objective, point, extra)
+    if objective.outputs == 1:
+        return found
+    return found._replace(step=normalised(objective.problem, found.step))
 
 
 def _by_factoring(objective: Objective, point: Point, extra: Array | None) -> Direction:
@@ -45,8 +48,7 @@ def _by_factoring(objective: Objective, point: Point, extra: Array | None) -> Di
     if not np.isfinite(hessian).all():  # As at the tip of |z − y|^1.5.
         hessian = np.zeros_like(hessian)
     if extra is not None:
-        gram = gram_of(objective.problem.sample.design, extra)
-        hessian += np.kron(gram, np.eye(objective.outputs))
+        hessian += objective.for_each_score(gram_of(objective.problem.sample.design, extra))
         if inverse := inverse_of(hessian, WORST_CONDITION):
             return Direction(inverse(-point.gradient))
     return _by_eigenvalues(objective, point, hessian)
@@ -66,8 +68,11 @@ def _by_eigenvalues(objective: Objective, point: Point, hessian: Array) -> Direc
 
 def _by_products(objective: Objective, point: Point, extra: Array | None) -> Direction:
     problem, hessian = objective.problem, objective.hessian_operator(point.w)
-    curvature = objective.typical_curvature(point.w) + (0 if extra is None else extra.sum())
-    guess, design = objective.diagonal_inverse(curvature), problem.sample.design
+    curvatures = objective.curvatures(point.w) + (0 if extra is None else extra[:, None])
+    rough, design = diagonal_inverse(objective, curvatures), problem.sample.design
+
+    def guess(v: Array) -> Array:
+        return normalised(problem, rough(normalised(problem, v)))
 
     def times(v: Array) -> Array:
         if extra is None:
@@ -76,7 +81,7 @@ def _by_products(objective: Objective, point: Point, extra: Array | None) -> Dir
         return hessian(v) + design.transposed_times((extra * z.T).T).ravel()
 
     # Far from the minimum an exact step is wasted; near it, it makes convergence superlinear.
-    remaining = point.gradient @ guess(point.gradient) / (abs(point.cost) or 1)
+    remaining = float(dot(point.gradient, guess(point.gradient))) / (abs(point.cost) or 1)
     tolerance = min(max(abs(remaining) ** 0.25, 1e-3), 0.3)
     step, solved = conjugate_gradients(times, -point.gradient, guess, tolerance, MOST_PRODUCTS)
     # Products cannot show that no direction is flat. Only a ridge makes sure of that.

@@ -22,7 +22,8 @@ def searched_gradient_steps(problem: Problem, point: Point) -> Iterator[Point]:
     while True:
         following, t = search(partial(evaluate, problem), point, -size * point.gradient, 1.0)
         moved, turned = following.w - point.w, following.gradient - point.gradient
-        size = moved @ turned / (turned @ turned) if moved @ turned > 0 else size * (t or 1)
+        curvature = float(moved @ turned)
+        size = curvature / float(turned @ turned) if curvature > 1e-150 else size * (t or 1)
         point = following
         yield point
 

@@ -8,6 +8,7 @@ from verify.core import Array, Problem
 from verify.errors import InputError
 from verify.training.barrier import follow_barrier
 from verify.training.coordinates import Coordinates
+from verify.training.escapes import UndecidedError
 from verify.training.interior_point import interior_point
 from verify.training.newton import COST_TOLERANCE, End, newton
 from verify.training.objective import Objective, Point, finite_ends
@@ -44,9 +45,16 @@ def minimise(
     # A cost that falls towards 0 for ever is never small beside itself.
     negligible = COST_TOLERANCE * min(abs(trace.costs[0]), 1)
     point, end = newton(objective, point, trace, limit, negligible)
+    if end in (End.LEVEL, End.STUCK, End.LIMIT) and finite_ends(objective.problem).size:
+        if follow_barrier(objective, origin(objective.problem), trace, limit):
+            return Outcome(End.EDGE)
+        point, end = newton(objective, objective.at(trace.path[-1]), trace, limit, negligible)
     if end in (End.MINIMUM, End.BOTTOMLESS) or (end is End.LIMIT and steps is not None):
         return Outcome(end)
-    return _investigate(coordinates, objective, point, end, trace, limit)
+    if outcome := _investigate(coordinates, objective, point, end, negligible):
+        return outcome
+    # There is a minimum after all, so even negligible gains lead somewhere.
+    return Outcome(newton(objective, point, trace, limit)[1] if end is End.LEVEL else end)
 
 
 def first_point(objective: Objective, start: Array | None) -> Point:
@@ -67,26 +75,24 @@ def require_finite_start(problem: Problem, point: Point) -> Point:
 
 
 def _investigate(
-    coordinates: Coordinates, objective: Objective, point: Point, end: End, trace: Trace, limit: int
-) -> Outcome:
-    """Newton's method has not found a firm minimum. Find out why."""
-    if finite_ends(objective.problem).size:
-        if follow_barrier(objective, origin(objective.problem), trace, limit):
-            return Outcome(End.EDGE)
-        point, end = newton(objective, objective.at(trace.path[-1]), trace, limit)
-        if end is End.MINIMUM:
-            return Outcome(end)
-    aligned, z = coordinates.aligned, objective.problem.scores(point.w)
-    tails = Tails.of(aligned)
-    scale = max(abs(point.cost), min(abs(trace.costs[0]), 1))
-    faded = 1e-8 * scale if end is End.LEVEL else np.inf
-    if found := find_separation(aligned, tails, z, point.w, faded):
+    coordinates: Coordinates, objective: Objective, point: Point, end: End, negligible: float
+) -> Outcome | None:
+    """Newton's method has not found a firm minimum. Look for a reason that there is none."""
+    problem, z = coordinates.aligned, objective.problem.scores(point.w)
+    w = coordinates.outward(point.w).reshape(-1, *problem.shape[1:])[coordinates.columns]
+    tails, is_level = Tails.of(problem), end is End.LEVEL
+    faded = 1e6 * max(COST_TOLERANCE * abs(point.cost), negligible) if is_level else np.inf
+    try:
+        found = find_separation(problem, tails, w, z, faded)
+    except UndecidedError:
+        return Outcome(End.UNDECIDED)
+    if found:
         columns = tuple(coordinates.columns[list(found.columns)].tolist())
         return Outcome(End.SEPARATED, replace(found, columns=columns))
-    if end is End.LEVEL and not objective.is_convex:
-        if tails.gains.any() and not aligned.l2:
-            return Outcome(End.RUNAWAY)
-        curvatures = aligned.functions.evaluate("second_derivative", z, aligned.y.astype(float))
-        if not tails.may_grow.any() and np.median(abs(curvatures)) < 1e-100 < abs(point.cost):
-            return Outcome(End.PLATEAU)
-    return Outcome(newton(objective, point, trace, limit)[1] if end is End.LEVEL else end)
+    if objective.is_convex or not is_level:
+        return None
+    if tails.gains.any():
+        return None if problem.l2 else Outcome(End.RUNAWAY)
+    curvatures = problem.functions.evaluate("second_derivative", z, problem.y.astype(float))
+    is_ignored = np.median(abs(curvatures)) < 1e-100 < abs(point.cost)
+    return Outcome(End.PLATEAU) if is_ignored and not tails.may_grow.any() else None

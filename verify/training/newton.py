@@ -28,6 +28,7 @@ class End(Enum):
     BOTTOMLESS = auto()
     DIVERGED = auto()
     STUCK = auto()  # The cost should fall further, yet no step lowers it.
+    UNDECIDED = auto()  # The cost has stopped falling, but separation is not ruled out.
     LIMIT = auto()
 
 

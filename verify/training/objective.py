@@ -39,7 +39,7 @@ def normalised(problem: Problem, w: Array) -> Array:
 
 def penalties(problem: Problem) -> Array:
     """The ridge on each row of the weights."""
-    return problem.l2 * (np.arange(problem.shape[0]) >= problem.bias)
+    return np.where(np.arange(problem.shape[0]) < problem.bias, 0.0, problem.l2)
 
 
 def finite_ends(problem: Problem) -> Array:
@@ -95,7 +95,10 @@ class Objective:
         sample = self.problem.sample
         gram = gram_of(sample.design, sample.shares())
         gram += np.diag(1e-12 * self.moments.squares + penalties(self.problem) + 1e-200)
-        return np.kron(gram, np.eye(self.outputs))
+        return self.for_each_score(gram)
+
+    def for_each_score(self, gram: Array) -> Array:
+        return np.asarray(np.kron(gram, np.eye(self.outputs)))
 
     def chords(self, w: Array) -> Array:
         """Each row's mean curvature between its score and the bend of its loss, times its share.
@@ -112,32 +115,14 @@ class Objective:
         here, there = (problem.functions.evaluate("derivative", end, y) for end in (z, bend))
         return problem.sample.weighted(np.nan_to_num(abs((here - there) / (z - bend)), posinf=0))
 
-    def diagonal_inverse(self, curvature: float) -> Operator:
-        """The inverse Hessian if every row had this curvature, and no two inputs correlated."""
-        means = self.moments.centres(self.problem.bias)
-        diagonal = curvature * (self.moments.squares - means**2) + penalties(self.problem)
-        inverse = np.where(diagonal > 0, 1 / diagonal, 0)[:, None]
-
-        def solve(v: Array) -> Array:
-            matrix = v.reshape(len(inverse), -1)
-            matrix = inverse * (matrix - means[:, None] * matrix[0])
-            matrix[0] -= np.einsum("i,ik", means, matrix)
-            return matrix.ravel()
-
-        return solve
-
-    def typical_curvature(self, w: Array) -> float:
-        """The mean of |ℓ″| on some of the rows, or failing that 1."""
-        problem = self.sampled(256).problem
-        z = problem.scores(w)
-        probe = (
-            np.ones_like(z)
-            if z.ndim == 1
-            else np.eye(self.outputs)[np.arange(len(z)) % self.outputs]
+    def curvatures(self, w: Array) -> Array:
+        """Each row's |ℓ″| times its share, with a column for each of its scores."""
+        problem, z = self.problem, self.problem.scores(w)
+        name = "second_derivative" if z.ndim == 1 else "second_derivative_diagonal"
+        found = problem.functions.evaluate(
+            name, z, problem.functions.encode(problem.y, problem.shape)
         )
-        bent = problem.functions.bend(z, problem.functions.encode(problem.y, problem.shape), probe)
-        curvature = float(abs(problem.sample.weighted(bent * probe)).sum())
-        return curvature if 0 < curvature < np.inf else 1.0
+        return problem.sample.weighted(np.nan_to_num(abs(found), posinf=0)).reshape(len(z), -1)
 
     @cached_property
     def _reach(self) -> Array:

@@ -9,6 +9,7 @@ from verify.training.directions import is_matrix_free
 from verify.training.line_search import BOTTOMLESS
 from verify.training.newton import COST_TOLERANCE, advance, finish, promise
 from verify.training.objective import Objective, Point, normalised
+from verify.training.preconditioners import uniform_inverse
 from verify.training.run import Trace
 
 MEMORY = 20
@@ -52,10 +53,13 @@ def _rough_inverse(objective: Objective, w: Array) -> tuple[Operator, bool]:
     """From the Hessian of as many rows as two passes pay for; if too few, from a diagonal."""
     rows, size = len(objective.problem.y), objective.size
     count = min(2 * rows * COLUMNS_PER_PASS // size, max(rows // 16, 100 * size), rows)
-    if count >= 8 * size and not is_matrix_free(objective) and not is_sparse(objective.problem.X):
-        if solve := inverse_of(objective.sampled(count).hessian(w), 1e10):
-            return solve, False
-    return objective.diagonal_inverse(objective.typical_curvature(w)), True
+    is_enough = count >= 8 * size and not (
+        is_matrix_free(objective) or is_sparse(objective.problem.X)
+    )
+    if is_enough and (solve := inverse_of(objective.sampled(count).hessian(w), 1e10)):
+        return solve, False
+    curvature = objective.sampled(256).curvatures(w).sum() / objective.outputs
+    return uniform_inverse(objective, curvature or 1.0), True
 
 
 def _corrected(

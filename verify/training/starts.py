@@ -9,6 +9,7 @@ from verify.core.arrays import is_sparse
 from verify.errors import InputError
 from verify.training.algebra import conjugate_gradients
 from verify.training.objective import Objective
+from verify.training.preconditioners import uniform_inverse
 from verify.training.run import Trace
 from verify.training.secants import quasi_newton
 
@@ -16,7 +17,7 @@ REWEIGHTINGS = 10
 
 
 def origin(problem: Problem) -> Array:
-    """Zero, or where the loss is not defined there, weights that put every score in its interval."""
+    """Zero, or if the loss is not defined there, weights that put every score in its interval."""
     w, scores = np.zeros(problem.shape), problem.functions.declared.scores
     if scores.low < 0 < scores.high:
         return w.ravel()
@@ -97,20 +98,16 @@ def _informed_start(objective: Objective) -> Array:
 def _median_fit(objective: Objective, target: Array) -> Array:
     """Roughly the least absolute deviations from `target`, by reweighted least squares."""
     design, shares = objective.problem.sample.design, objective.problem.sample.shares()
-    w, trust = np.zeros(objective.size), shares
+    w, trust, guess = np.zeros(objective.size), shares.copy(), uniform_inverse(objective, 1.0)
+
+    def times(v: Array) -> Array:
+        return design.transposed_times(trust * design.times(v))
+
     for _ in range(REWEIGHTINGS):
-        w = (
-            w
-            + conjugate_gradients(
-                lambda v, trust=trust: design.transposed_times(trust * design.times(v)),
-                design.transposed_times(trust * (target - design.times(w))),
-                objective.diagonal_inverse(1.0),
-                tolerance=1e-6,
-                most_steps=100,
-            )[0]
-        )
+        pull = design.transposed_times(trust * (target - design.times(w)))
+        w = w + conjugate_gradients(times, pull, guess, tolerance=1e-6, most_steps=100)[0]
         errors = abs(target - design.times(w))
         if not (typical := np.median(errors)) > 0:
             break
-        trust = shares / np.maximum(errors / typical, 0.1)
+        trust[:] = shares / np.maximum(errors / typical, 0.1)
     return w

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from verify.core import Array, Problem
+from verify.training.algebra import Indices, Mask
 
 FAR = 1e300
 # Far out first, where most losses show at once that they rise.
@@ -21,9 +21,9 @@ class Tails:
     A loss of one score has two classes here, with scores 0 and z.
     """
 
-    favourite: NDArray[np.intp]
-    may_grow: NDArray[np.bool_]  # The lead can grow for ever, and the loss will not rise.
-    gains: NDArray[np.bool_]  # The loss even keeps falling.
+    favourite: Indices
+    may_grow: Mask  # The lead can grow for ever, and the loss will not rise.
+    gains: Mask  # The loss even keeps falling.
 
     @classmethod
     def of(cls, problem: Problem) -> "Tails":
@@ -37,10 +37,11 @@ class Tails:
         return cls(up[places].astype(np.intp), may_grow, gains & may_grow)
 
     def leads(self, z: Array) -> Array:
+        z = z if z.ndim == 2 else np.column_stack([np.zeros_like(z), z])
         return np.take_along_axis(z, self.favourite[:, None], axis=1) - z
 
 
-def _distinct_rows(problem: Problem) -> tuple[Problem, NDArray[np.intp]]:
+def _distinct_rows(problem: Problem) -> tuple[Problem, Indices]:
     """One row for each label, unless parameters set the rows apart, and where each row went."""
     if any(np.ndim(value) for value in problem.functions.parameters.values()):
         return problem, np.arange(len(problem.y))
@@ -48,8 +49,8 @@ def _distinct_rows(problem: Problem) -> tuple[Problem, NDArray[np.intp]]:
     return problem.subset(firsts), places
 
 
-def _tail(problem: Problem, side: int) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """The rows whose loss never rises towards this side, and those whose loss never stops falling."""
+def _tail(problem: Problem, side: int) -> tuple[Mask, Mask]:
+    """The rows whose loss never rises towards this side, and those where it keeps falling."""
     scores, y = problem.functions.declared.scores, problem.y.astype(float)
 
     def slope(z: Array) -> Array:

@@ -47,6 +47,11 @@ _ENDS: dict[End, tuple[Status, str]] = {
         "Stopped after {steps}, on a plateau: most errors are so large that the loss ignores "
         "them. Widen the loss with its scale parameter, or scale the labels down.",
     ),
+    End.UNDECIDED: (
+        "step limit",
+        "Stopped after {steps}. The data may be separated, and so have no minimum; the search "
+        "for a separation did not finish. Add a ridge, such as l2=0.001.",
+    ),
     End.LIMIT: (
         "step limit",
         "Stopped after {steps}, short of a minimum. Allow more steps, or use the default method.",
