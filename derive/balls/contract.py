@@ -61,7 +61,8 @@ def exact_values(expression: Expr, point: Point) -> Array:
 
 
 def floats(balls: list[arb]) -> Array:
-    return np.array([float(ball) if is_tight(ball) else np.nan for ball in balls])
+    known = (is_tight(ball) or abs(ball) > arb(2) ** 1024 for ball in balls)
+    return np.array([float(b) if sure else np.nan for b, sure in zip(balls, known, strict=True)])
 
 
 @np.errstate(all="ignore")

@@ -10,7 +10,7 @@ from fractions import Fraction
 from functools import lru_cache
 
 from flint import arb
-from sympy import Expr, Symbol
+from sympy import Expr, Integer, Symbol
 
 from derive.balls.evaluation import ball, enclose, precision, taylor
 from derive.formula import language
@@ -60,7 +60,8 @@ def located(
 
 def derivatives(expression: Expr, point: Point, order: int, side: int = 1) -> list[arb]:
     """The value and derivatives in z up to `order`. Those past the second may be loose."""
-    best = [arb.nan()] * (order + 1)
+    plain = tuple((n, int(v)) for n, v in point.items() if n != language.z and v in (-1, 0, 1))
+    expression, best = _with_values(expression, plain), [arb.nan()] * (order + 1)
     for form, bits, nudge in _attempts(expression, point):
         with precision(bits):
             balls = {name: ball(value) for name, value in point.items()}
@@ -92,6 +93,12 @@ def identity(expression: Expr, point: Point) -> Expr:
     # Far points of one sign call for the same identity, so one near point stands for them all.
     coarse = {name: _coarse(float(value), name == language.z) for name, value in point.items()}
     return _identity(piece, tuple(coarse.items()))
+
+
+@lru_cache(maxsize=256)
+def _with_values(expression: Expr, values: tuple[tuple[Symbol, int], ...]) -> Expr:
+    """Labels such as 0 go in as numbers: √y has no Taylor series there, and needs none."""
+    return expression.xreplace({name: Integer(value) for name, value in values})
 
 
 def _attempts(expression: Expr, point: Point) -> Iterator[tuple[Expr, int, bool]]:

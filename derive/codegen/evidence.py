@@ -10,6 +10,7 @@ from sympy import Expr
 from derive.balls.contract import HUGE, MOVE, ULPS, Array, exact_range, floats, widened
 from derive.balls.reference import Point, derivatives
 from derive.codegen.sampling import Points, joined
+from derive.errors import FormulaError
 from derive.formula.definition import Formula
 from derive.formula.domains import REAL
 from derive.formula.language import y, z
@@ -43,6 +44,17 @@ class Evidence:
     def pooled(cls, batches: Sequence["Evidence"]) -> "Evidence":
         arrays = zip(*((each.low, each.high, each.slack) for each in batches), strict=True)
         return cls(joined([each.points for each in batches]), *map(np.hstack, arrays))
+
+    def require_reference(self, orders: range) -> None:
+        """A few points may be beyond the reference. Code is not handed over if many are."""
+        ordinary = np.abs(self.points[z]) < 3
+        unknown = np.isnan(self.low[orders]).any(axis=0) & ordinary
+        if unknown.sum() > ordinary.sum() / 10:
+            at = ", ".join(f"{name} = {v[unknown.argmax()]:g}" for name, v in self.points.items())
+            raise FormulaError(
+                f"Ball arithmetic cannot evaluate the loss and its derivatives at {at}, so no code "
+                "for it can be checked. Write it another way, or narrow its scores or labels."
+            )
 
     def __len__(self) -> int:
         return len(self.points[z])

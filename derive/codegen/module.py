@@ -19,7 +19,7 @@ from derive.formula.notation import plain
 
 NAMES = ("value", "derivative", "second_derivative")
 _SYMBOLS = ("ℓ", "ℓ′", "ℓ″")
-_RESERVED = ("z", "y", "np", "special", "Floats", "FACTS", "response", "exact_where_nan", *NAMES)
+_RESERVED = ("z", "y", "np", "special", "Floats", "FACTS", "response", *NAMES)
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Code:
         if not (self.settable and given.name and given.values):
             return given
         listed = CATALOGUE[given.name].parameters
-        ranges = {str(name): given.ranges.get(name) for name in given.ranges}
+        ranges: dict[str, Any] = {str(name): domain for name, domain in given.ranges.items()}
         ranges |= {str(name): listed[str(name)].range for name in given.values}
         return define(given.text, given.labels, ranges=ranges, name=given.name)
 
@@ -108,7 +108,7 @@ class Code:
             "import numpy as np",
             "from numpy.typing import NDArray",
             *["from scipy import special"] * ("special." in code),
-            *["\nfrom verify.building.slow import exact_where_nan"] * ("exact_where_nan(" in code),
+            *["\nfrom verify.building.slow import exact_where_nan as _exact"] * ("_exact(" in code),
             "\nFloats = NDArray[np.float64] | float\n",
             f"FACTS = {literal(self.facts(), len('FACTS = '))}",
         ]
@@ -176,7 +176,7 @@ def literal(data: Any, used: int = 0, indent: str = "") -> str:
 
 def _patched(fast: str, formula: Formula, order: int, variables: list[str]) -> str:
     point = ", ".join(f"{name}={name}" for name in [*variables, *map(str, formula.ranges)])
-    return f"exact_where_nan({fast}, {literal(plain(formula.expression))}, {order}, {point})"
+    return f"_exact({fast}, {literal(plain(formula.expression))}, {order}, {point})"
 
 
 def _domain(domain: Domain) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from time import thread_time
 
 import numpy as np
 from sympy import Expr, Float, S
@@ -28,6 +29,7 @@ class Pool:
     function: Expr
     order: int
     zeros: candidates.Zeros
+    deadline: float
     forms: dict[Expr, None] = field(default_factory=dict)
     features: dict[Expr, None] = field(default_factory=dict)
     guides: list[candidates.Point] = field(default_factory=list)
@@ -59,7 +61,7 @@ class Search:
         if not self.pool.guides and not self._held().all():
             leads = [*leads, *map(self._point, _far_and_near(self.points[X]))]
         for lead in leads:
-            if lead not in self.pool.guides:
+            if lead not in self.pool.guides and thread_time() < self.pool.deadline:
                 self.pool.guides.append(lead)
                 self._measure(candidates.rewritten(self.pool.expression, self.pool.zeros, lead))
         self._extend()
@@ -96,7 +98,7 @@ class Search:
         """The points near which every kind of form has been tried, or all if too many have."""
         x, tried = self.points[X], np.array(self.pool.exhausted)[:, None]
         near = ((np.abs(x / tried - 1) < 0.1) | (x == tried)).any(axis=0)
-        return near | (len(tried) >= _MOST_FAILURES)
+        return near | (len(tried) >= _MOST_FAILURES or thread_time() > self.pool.deadline)
 
     def _point(self, k: int) -> candidates.Point:
         return {name: float(values[k]) for name, values in self.points.items()}

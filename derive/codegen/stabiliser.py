@@ -5,6 +5,7 @@ Forms are chosen to use at most half of the error that is allowed. All this is t
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from time import thread_time
 
 import numpy as np
 from sympy import Expr, S, Symbol, preorder_traversal
@@ -25,6 +26,7 @@ from derive.formula.domains import REAL
 from derive.formula.language import absolute, y, z
 
 _ROUNDS = 8
+_SECONDS, _LAST_SECONDS = 6.0, 2.0  # of CPU: to look for forms, and then to settle on some
 _SHARES = (0.5, 0.75)  # of the allowed error: the second only where the first leaves points slow
 _CHECKED_SHARE = 0.8
 
@@ -59,8 +61,9 @@ class _Stabiliser:
         self.sampler = Sampler(
             formula.region, _notable(self.seams), shifts and formula.labels == REAL
         )
+        self.deadline = thread_time() + _SECONDS
         self.pools = {
-            (leaf.args[0], order): Pool(leaf.args[0], order, _zeros(formula))
+            (leaf.args[0], order): Pool(leaf.args[0], order, _zeros(formula), self.deadline)
             for trees in self.trees
             for order in self.orders
             for leaf in trees[order].atoms(piece)
@@ -70,6 +73,7 @@ class _Stabiliser:
         sampler, hints = self.sampler, self.charts[0].hints
         first = [sampler.edges(), sampler.spread(300 * sampler.breadth), self._landmarks(())]
         evidence = self._gathered(together(first))
+        evidence.require_reference(self.orders)
         for attempt in range(_ROUNDS):
             forms = tuple(self._form(order, evidence) for order in self.orders)
             # Forms that were mended to fit some points must stand up to more fresh ones.
@@ -79,6 +83,8 @@ class _Stabiliser:
                     break
             else:
                 return Stabilised(self.formula, forms, hints, evidence)
+            if thread_time() > self.deadline + _LAST_SECONDS:
+                break
         forms = tuple(form if good else slow for form, good in zip(forms, verdicts, strict=True))
         return Stabilised(self.formula, forms, hints, evidence)
 
