@@ -99,7 +99,7 @@ def test_multiclass_code_in_any_convention():
     assert audit("multinomial", derivative=lambda z, y: softmax(z) - y).codes == {"mixes-rows"}
 
 
-@pytest.mark.parametrize("name", ["focal", "tukey"])
+@pytest.mark.parametrize("name", ["savage", "huber"])
 def test_planted_faults_are_caught_and_unchanged_functions_pass(name):
     assert audit(name, **unchanged(name))
     for fault, codes, claim in list(planted(name))[::3]:

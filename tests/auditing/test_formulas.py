@@ -99,6 +99,13 @@ def test_an_error_that_no_sample_shows_is_still_refuted(error):
     )
 
 
+@pytest.mark.parametrize("text", [FAIR[0].replace("c", "2"), "max(z, 0) + log(1 + exp(-abs(z)))"])
+def test_the_right_formula_is_right_on_a_smooth_seam_too(text):
+    loss = derive.loss(text, "real")
+    (finding,) = verify.audit(loss, second_derivative=0).findings
+    assert verify.audit(loss, second_derivative=finding.formula)
+
+
 def test_a_value_may_drop_its_constant_if_the_caller_says_so():
     assert verify.audit("squared", value="z^2/2 - y*z").codes == {"constant-term"}
     assert verify.audit("squared", value="z^2/2 - y*z", up_to_constant=True)

@@ -15,6 +15,17 @@ Function = Callable[..., Any]
 _WEIGHT_KEYWORDS = ("sample_weight", "sample_weights", "weight", "weights", "w")
 
 
+class ResultError(ValueError):
+    """The function ran, and what it returned cannot be compared with the truth."""
+
+
+def complaint_of(error: Exception) -> str:
+    """What the function did, as the end of a sentence."""
+    return (
+        str(error) if isinstance(error, ResultError) else f"raises {type(error).__name__}: {error}"
+    )
+
+
 def with_parameters(
     name: str, function: Function, arguments: int, brief: Brief, *keywords: str | None
 ) -> Function:
@@ -62,5 +73,5 @@ def numbers(result: Any) -> Array:
     """What the function returned, as floats. It may be a tensor that carries its own gradient."""
     array = np.asarray(result.detach() if hasattr(result, "detach") else result)
     if array.dtype.kind not in "biuf":
-        raise ValueError(f"the result is {result!r:.40}, which is not real numbers")
+        raise ResultError(f"returns {result!r:.40}, and not real numbers")
     return array.astype(float)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from derive.formula.domains import REAL
-from verify.auditing.calling import labels_for, numbers
+from verify.auditing.calling import ResultError, complaint_of, labels_for, numbers
 from verify.core import Array
 from verify.properties.cases import Point
 from verify.properties.subject import Subject, inside
@@ -72,7 +72,7 @@ class Claim:
     def complaint(self, point: Point) -> str | None:
         """Why the code gives no number at this point, if it gives none."""
         outcome = self._on_one(point.subject, np.array([point.z]), np.array([point.y]))
-        return f"{type(outcome).__name__}: {outcome}" if isinstance(outcome, Exception) else None
+        return complaint_of(outcome) if isinstance(outcome, Exception) else None
 
     def _on_rows(self, subject: Subject, z: Array, y: Array) -> Array:
         """Code may take arrays or only numbers, and may return one number for a whole array."""
@@ -99,7 +99,7 @@ class Claim:
         except Exception as error:
             return error
         if result.size != np.prod(shape):
-            return ValueError(f"the result has shape {result.shape}, not {shape}")
+            return ResultError(f"returns shape {result.shape}, and not {shape}")
         return result.reshape(shape)
 
     @np.errstate(all="ignore")

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from derive.balls.contract import TINY
 from derive.formula.language import branch, unfold
@@ -13,6 +15,8 @@ from verify.auditing.claims import Claim
 from verify.core import Array
 from verify.properties.cases import Point
 from verify.properties.subject import belongs
+
+Mask = NDArray[np.bool_]
 
 _MODERATE = 4.0  # up to this size of score, careless but right code still has most of its digits
 
@@ -25,7 +29,7 @@ class Arithmetic:
     near_zero: float
     at_most: float
 
-    def allowance(self, sizes: Array) -> Array:
+    def allowance(self, sizes: Array | float) -> Array:
         """Each unit of score can cost a factor of e, as it does in 1 − σ(z)."""
         return np.minimum(self.near_zero * np.exp(np.minimum(sizes, 100)), self.at_most)
 
@@ -57,10 +61,10 @@ class Evidence:
         """The same standard, held to other points or to another claim."""
         return Evidence(claim or self.claim, points, self.arithmetic, self.typical, self.one_sided)
 
-    def among(self, mask: Array) -> list[Point]:
-        return [self.points[index] for index in np.flatnonzero(mask)]
+    def among(self, mask: Mask) -> list[Point]:
+        return list(compress(self.points, mask))
 
-    def like(self, point: Point, mask: Array) -> list[Point]:
+    def like(self, point: Point, mask: Mask) -> list[Point]:
         """Those that differ from `point` in their score alone."""
         kind = point.subject, point.y
         return [other for other in self.among(mask) if (other.subject, other.y) == kind]
@@ -83,36 +87,36 @@ class Evidence:
         return np.array([point.size for point in self.points])
 
     @cached_property
-    def moderate(self) -> Array:
+    def moderate(self) -> Mask:
         return self.sizes <= max(_MODERATE, np.quantile(self.sizes, 0.2))
 
     @cached_property
-    def judged(self) -> Array:
+    def judged(self) -> Mask:
         """Where the truth is known, and small enough for the code to hold."""
         largest = np.finfo(self.arithmetic.dtype).max * (1 - self.arithmetic.at_most)
         return every(abs(self.right) < largest) & (self.sizes < largest)
 
     @cached_property
-    def not_finite(self) -> Array:
+    def not_finite(self) -> Mask:
         return self.judged & ~every(np.isfinite(self.claimed))
 
     @cached_property
-    def wrong(self) -> Array:
+    def wrong(self) -> Mask:
         """Finite, and further from the truth than rounding or a kink can explain."""
         suspect = self.judged & ~self.not_finite & ~self.agrees(self.right)
         if self.one_sided:
             suspect &= ~self.above
-        for row in np.flatnonzero(suspect & self._sensitive()):
+        for row in np.flatnonzero(suspect & self._sensitive()).tolist():
             nearest = np.clip(self.claimed[row], *self._within_a_rounding(self.points[row]))
             suspect[row] = abs(self.claimed[row] - nearest) > self.tolerance(nearest, row)
         return suspect
 
     @property
-    def failing(self) -> Array:
+    def failing(self) -> Mask:
         return self.wrong | self.not_finite
 
     @cached_property
-    def above(self) -> Array:
+    def above(self) -> Mask:
         """Whether the claim is at least the truth: for matrices, in every direction."""
         excess = self.claimed - self.right
         tolerance = self.tolerance(self.right)
@@ -127,14 +131,14 @@ class Evidence:
         excess = self.claimed[:, :, None] * np.eye(hessians.shape[1]) - hessians
         return bool(_is_positive(excess, self.tolerance(hessians)).all())
 
-    def agrees(self, values: Array) -> Array:
+    def agrees(self, values: Array) -> Mask:
         return every(np.isfinite(values) & (abs(self.claimed - values) <= self.tolerance(values)))
 
     def tolerance(self, values: Array, rows: Any = slice(None)) -> Array:
         allowance = self.arithmetic.allowance(self.sizes[rows])
         return ((abs(values) + self.typical).T * allowance).T + TINY
 
-    def _sensitive(self) -> Array | bool:
+    def _sensitive(self) -> Mask | bool:
         """Where moving the score by a rounding might explain the error. Finding out is slow."""
         subject = self.points[0].subject
         if subject.classes:
@@ -156,12 +160,12 @@ def _neighbours(point: Point, epsilon: float) -> list[Point]:
     return [replace(point, z=score) for score in scores if belongs(point.subject.scores, score)]
 
 
-def every(truths: Array) -> Array:
+def every(truths: Mask) -> Mask:
     """Whether all entries of each row hold."""
     return np.all(truths, axis=tuple(range(1, truths.ndim)))
 
 
-def _is_positive(excess: Array, tolerance: Array) -> Array:
+def _is_positive(excess: Array, tolerance: Array) -> Mask:
     """Whether each matrix in `excess` has no negative eigenvalue."""
     symmetric = np.nan_to_num(excess + excess.transpose(0, 2, 1), nan=0, posinf=0, neginf=0) / 2
     return np.linalg.eigvalsh(symmetric)[:, 0] >= -tolerance.sum(axis=(1, 2))

@@ -4,16 +4,22 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
+import numpy as np
+from scipy.special import logsumexp
 from sympy import Expr, Symbol
 
 from derive.balls.evaluation import ball, enclose, precision
 from derive.balls.reference import PRECISIONS, is_tight
 from derive.formula.definition import Formula
+from derive.formula.language import y, z
 from derive.formula.notation import plain
 from derive.formula.parser import Parsed, parse
 from derive.formula.syntax import statements
 from derive.formula.tokens import tokenize
+from verify.auditing.claims import Claim
+from verify.core import Array
 from verify.errors import InputError
+from verify.properties.subject import Subject
 
 
 def read_formula(name: str, given: Any, names: Mapping[str, Expr]) -> Parsed:
@@ -37,6 +43,23 @@ def _defined(text: str) -> set[str]:
 
 def _text(given: Any) -> str:
     return plain(given) if isinstance(given, Expr) else str(given)
+
+
+def evaluated(name: str, order: int, expression: Expr, multiclass: bool) -> Claim:
+    """The formula in ball arithmetic, where nothing rounds or overflows."""
+
+    def of_scores(subject: Subject, scores: Array, labels: Array) -> Array:
+        fixed, pairs = subject.put_into(expression), zip(scores.flat, labels.flat, strict=True)
+        return np.reshape([value_at(fixed, {z: a, y: b}) for a, b in pairs], scores.shape)
+
+    def of_classes(subject: Subject, scores: Array, labels: Array) -> Array:
+        others = np.where(np.eye(scores.shape[1], dtype=bool), -np.inf, scores[:, None])
+        terms = of_scores(subject, scores - logsumexp(others, axis=-1), labels)
+        return terms[labels == 1] if order == 0 else terms
+
+    if multiclass:
+        return Claim(name, order, of_classes, diagonal=order == 2, one_hot=True)
+    return Claim(name, order, of_scores)
 
 
 def value_at(expression: Expr, point: Mapping[Symbol, float]) -> float:

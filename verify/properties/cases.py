@@ -46,7 +46,7 @@ class Case:
 
     subject: Subject
     X: Array
-    y: Array
+    y: Any  # numbers, class indices, or a row for each point
     w: Array
     u: Array
     sample_weight: Array | None = None
@@ -73,6 +73,10 @@ class Case:
     def design(self) -> Array:
         """X̊: the points, each with a leading 1 if there is a bias."""
         return np.insert(self.X, 0, 1.0, axis=1) if self.bias else self.X
+
+    @property
+    def hard_labels(self) -> Any:
+        return self.y if self.y.ndim == 1 else self.y.argmax(axis=1)
 
     @property
     def row_weights(self) -> Array:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
 from random import Random
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from hypothesis import Phase, Verbosity, find, settings
 from hypothesis.errors import NoSuchExample
@@ -85,7 +85,7 @@ class Search(Generic[T]):
         self._find(record)
         return simplest
 
-    def _find(self, wanted: Callable[[T], object]) -> None:
+    def _find(self, wanted: Callable[[T], Any]) -> None:
         # Everything is spelled out, since the caller's own Hypothesis profile would fill the gaps.
         options = settings(
             max_examples=int(self.count) * _THINNING,

@@ -4,13 +4,15 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from sympy import S
 
+from derive.formula.language import differentiate, sign, z
 from derive.formula.notation import plain
 from verify.auditing.claims import SYMBOLS
 from verify.auditing.evidence import Evidence
+from verify.auditing.reading import evaluated
 from verify.auditing.results import Code, Diagnoses, Finding, shown
 from verify.properties.cases import Point
-from verify.properties.subject import Subject
 
 Witness = tuple[Evidence, int]  # the row of the evidence that shows a fault
 
@@ -18,36 +20,43 @@ _BISECTIONS = 40
 _MULTICLASS = ("-sum(y*log(p))", "p - y", "diag(p) - outer(p, p)", "p*(1 - p)")
 
 
-def finding_at(witness: Witness, diagnoses: Diagnoses, fix: bool = False) -> Finding:
+def finding_at(witness: Witness, diagnoses: Diagnoses, formula: str | None = None) -> Finding:
     evidence, row = witness
-    claim, point = evidence.claim, evidence.points[row]
-    formula = right_formula(point.subject, claim.order, claim.diagonal) if fix else None
     values = evidence.claimed[row].tolist(), (evidence.right[row] + 0.0).tolist()
-    return Finding(claim.name, diagnoses, point.to_json(), *values, formula)
+    return Finding(evidence.claim.name, diagnoses, evidence.points[row].to_json(), *values, formula)
 
 
-def right_formula(subject: Subject, order: int, diagonal: bool = False) -> str:
+def right_formula(evidence: Evidence) -> str:
+    """The tidy derivative holds away from seams, so it is offered only if it holds on them too."""
+    claim, subject = evidence.claim, evidence.points[0].subject
     if subject.classes:
-        return f"{_MULTICLASS[order + diagonal]}, with p = softmax(z) and y one-hot"
+        return f"{_MULTICLASS[claim.order + claim.diagonal]}, with p = softmax(z) and y one-hot"
     loss = subject.general
-    if order == 0:
+    if claim.order == 0:
         return loss.formula.text
-    return plain((loss.gradient if order == 1 else loss.hessian).pointwise)
+    tidy = (loss.gradient if claim.order == 1 else loss.hessian).pointwise
+    for form in (tidy, tidy.xreplace({call**2: S.One for call in tidy.atoms(sign)})):
+        trial = evaluated(claim.name, claim.order, form, multiclass=False)
+        if not evidence.on(evidence.among(evidence.moderate), trial).wrong.any():
+            return plain(form)
+    return plain(differentiate(loss.formula.expression, z, claim.order))
 
 
 def not_finite(evidence: Evidence, witness: Witness) -> Finding:
     """For a claim that is right wherever it is finite."""
     claim, point = evidence.claim, witness[0].points[witness[1]]
     complaint = claim.complaint(point)
-    trouble = f"raises {complaint}" if complaint else f"gives {what_it_gives(witness)}"
+    trouble = complaint or f"gives {what_it_gives(witness)}"
     if not evidence.like(point, ~evidence.not_finite):
         code = Code.RAISES if complaint else Code.NOT_FINITE
-        return finding_at(witness, {code: f"Whatever the score, it {trouble}"}, fix=True)
+        return finding_at(
+            witness, {code: f"Whatever the score, it {trouble}."}, right_formula(evidence)
+        )
     sentence = (
         f"It is right in exact arithmetic, but {trouble} {onset(evidence, point)}, where "
         f"{SYMBOLS[claim.order]} is finite. `lossproof export` writes a form that is safe."
     )
-    return finding_at(witness, {Code.NOT_FINITE: sentence}, fix=True)
+    return finding_at(witness, {Code.NOT_FINITE: sentence}, right_formula(evidence))
 
 
 def what_it_gives(witness: Witness) -> str:

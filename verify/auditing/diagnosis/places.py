@@ -1,6 +1,7 @@
 """Where a claim is wrong, when that is not everywhere."""
 
 from collections.abc import Callable, Hashable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,8 @@ from derive.balls.evaluation import ball, enclose, precision
 from derive.formula.definition import Formula
 from derive.formula.language import CONDITIONS, ROWS, branch, unfold, z
 from derive.formula.notation import unicode
-from verify.auditing.evidence import Evidence, every
+from verify.auditing.evidence import Evidence, Mask, every
 from verify.auditing.results import Code, Diagnoses, shown, spelled
-from verify.core import Array
 from verify.properties.cases import Point
 
 _SIGNS = {-1: "<", 0: "=", 1: ">"}
@@ -26,12 +26,12 @@ def places(evidence: Evidence) -> Diagnoses:
     return found
 
 
-def _failing(evidence: Evidence) -> Array:
+def _failing(evidence: Evidence) -> Mask:
     """A NaN in a far tail is another fault, which would hide the pattern of this one."""
     return evidence.wrong | (evidence.not_finite & evidence.moderate)
 
 
-def _telling(evidence: Evidence) -> Array:
+def _telling(evidence: Evidence) -> Mask:
     """Where the truth is 0, or lost in rounding, a wrong claim may be right by accident."""
     faint = every(abs(evidence.right) <= 8 * evidence.tolerance(evidence.right))
     return _failing(evidence) | (evidence.judged & ~evidence.not_finite & ~faint)
@@ -60,7 +60,7 @@ def _some_parameters(evidence: Evidence) -> str | None:
 
 def _one_branch(evidence: Evidence) -> str | None:
     for switch in _switches(evidence):
-        wrong, right = _split(evidence, lambda point, switch=switch: _sign(switch, point))
+        wrong, right = _split(evidence, partial(_sign, switch))
         if len(sides := set(wrong) - {0}) == 1 and -min(sides) in right:
             return (
                 f"It is wrong on one branch only, where {unicode(switch)} {_SIGNS[min(sides)]} 0."

@@ -15,7 +15,7 @@ from verify.auditing.calling import Function, labels_for, numbers, weight_keywor
 from verify.auditing.claims import Claim
 from verify.auditing.diagnosis.assembly import Misassembly, misassembly
 from verify.auditing.diagnosis.findings import right_formula
-from verify.auditing.evidence import SINGLE, Arithmetic
+from verify.auditing.evidence import SINGLE, Arithmetic, Evidence
 from verify.auditing.kinds.pointwise import examine, judge
 from verify.auditing.results import Code, Diagnoses, Finding, Judgement
 from verify.core import Array
@@ -42,7 +42,7 @@ def audit_cost(name: str, function: Function, arguments: Sequence[str], brief: B
     evidence = examine(Claim(name, routine.order, routine.pointwise, brief.dtype), brief)
     pointwise, routine = judge(evidence, brief), replace(routine, arithmetic=evidence.arithmetic)
     diagnoses = pointwise.findings[0].diagnoses if pointwise.findings else _ONLY_ASSEMBLED
-    finding = _on_data(routine, diagnoses)
+    finding = _on_data(routine, diagnoses, evidence)
     return Judgement.of_code(name, [finding]) if finding else pointwise
 
 
@@ -67,8 +67,7 @@ class _Routine:
         """The case, in the model that this code is written for."""
         w, u = (np.concatenate([v[: int(self.bias)], v[case.bias :]]) for v in (case.w, case.u))
         weights = case.sample_weight if self.weight_keyword else None
-        y = case.y if case.y.ndim == 1 else case.y.argmax(axis=1)
-        return Case(case.subject, case.X, y, w, u, weights, self.bias, self.brief.l2)
+        return Case(case.subject, case.X, case.hard_labels, w, u, weights, self.bias, self.brief.l2)
 
     def call(self, case: Case) -> Array:
         dtype = self.brief.dtype
@@ -97,11 +96,12 @@ class _Routine:
         terms = np.max(abs(right.value)) + np.max(abs(case.design)) ** self.order
         allowance = self.arithmetic.allowance(np.max(abs(meant.design @ case.w))) * terms
         gap = abs(self.claimed(case) / factor - right.value)
-        return np.isfinite(right.error).all() and not np.all(gap <= right.error + allowance)
+        return bool(np.isfinite(right.error).all() and not np.all(gap <= right.error + allowance))
 
     def faults(self) -> tuple[int, int]:
         trials = self.cases[-_TRIAL_CASES:]
-        return sum(map(self.fails, trials)), sum(np.isnan(self.claimed(c)).any() for c in trials)
+        crashes = [case for case in trials if np.isnan(self.claimed(case)).any()]
+        return sum(map(self.fails, trials)), len(crashes)
 
     def best_reading(self) -> "_Routine":
         biases = (True, False) if self.brief.bias is None else (self.brief.bias,)
@@ -131,7 +131,7 @@ def _right_order(routine: _Routine) -> str | None:
     return next((",".join(each.arguments) for each in readings if not any(each.faults())), None)
 
 
-def _on_data(routine: _Routine, otherwise: Diagnoses) -> Finding | None:
+def _on_data(routine: _Routine, otherwise: Diagnoses, evidence: Evidence) -> Finding | None:
     cases, search = routine.cases, routine.brief.sample.case_search
     if not (failing := next(filter(routine.fails, cases), None)):
         return None
@@ -139,5 +139,5 @@ def _on_data(routine: _Routine, otherwise: Diagnoses) -> Finding | None:
     case = routine.posed(search.shrink(failing, lambda other: routine.fails(routine.posed(other))))
     inputs = {key: value for key, value in case.to_json().items() if key != "u"}
     values = routine.claimed(case).tolist(), routine.right(case).value.tolist()
-    formula = f"{_ASSEMBLED[routine.order]} = {right_formula(case.subject, routine.order)}"
+    formula = f"{_ASSEMBLED[routine.order]} = {right_formula(evidence)}"
     return Finding(QUANTITIES[routine.order], diagnoses or otherwise, inputs, *values, formula)

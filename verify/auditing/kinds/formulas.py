@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp
 from sympy import Expr, Rational, S, Symbol
 
 import derive
@@ -16,17 +15,16 @@ from derive.formula.parser import Parsed
 from derive.proof.search import decide, prove
 from derive.proof.steps import Relation
 from verify.auditing.brief import Brief
-from verify.auditing.claims import ORDERS, SYMBOLS, Claim
+from verify.auditing.claims import ORDERS, SYMBOLS
 from verify.auditing.diagnosis.findings import onset, right_formula, what_it_gives
 from verify.auditing.diagnosis.mistakes import SAMPLED
 from verify.auditing.diagnosis.notes import notes_on_mathematics
 from verify.auditing.diagnosis.places import seams_without_value, switches
 from verify.auditing.evidence import DOUBLE, Evidence
 from verify.auditing.kinds.pointwise import failure
-from verify.auditing.reading import names_in, read_formula, value_at
+from verify.auditing.reading import evaluated, names_in, read_formula, value_at
 from verify.auditing.results import Code, Diagnoses, Finding, Judgement
-from verify.core import Array
-from verify.properties.subject import Subject, inside
+from verify.properties.subject import inside
 
 _SECONDS = 10.0  # for each thing to prove or refute
 
@@ -45,30 +43,13 @@ def audit_formula(name: str, given: Any, brief: Brief) -> Judgement:
     if brief.up_to_constant and name == "value":
         dropped = (formula.expression - parsed.expression).xreplace({z: _member(formula, z)})
         parsed = replace(parsed, expression=parsed.expression + dropped)
-    claim = _evaluated(name, parsed.expression, bool(brief.classes))
+    claim = evaluated(name, ORDERS[name], parsed.expression, bool(brief.classes))
     one_sided = brief.upper_bound and claim.order == 2
     evidence = Evidence.gather(claim, brief.sample.landmarks, DOUBLE, one_sided)
     task = _Task(evidence, formula, parsed, bool(brief.classes))
     if evidence.wrong.any():
         return Judgement(name, "refuted", (task.with_bound_proved(failure(evidence, brief)),))
     return task.judgement()
-
-
-def _evaluated(name: str, expression: Expr, multiclass: bool) -> Claim:
-    """The formula in ball arithmetic, where nothing rounds or overflows."""
-
-    def of_scores(subject: Subject, scores: Array, labels: Array) -> Array:
-        fixed, pairs = subject.put_into(expression), zip(scores.flat, labels.flat, strict=True)
-        return np.reshape([value_at(fixed, {z: a, y: b}) for a, b in pairs], scores.shape)
-
-    def of_classes(subject: Subject, scores: Array, labels: Array) -> Array:
-        others = np.where(np.eye(scores.shape[1], dtype=bool), -np.inf, scores[:, None])
-        terms = of_scores(subject, scores - logsumexp(others, axis=-1), labels)
-        return terms[labels == 1] if name == "value" else terms
-
-    if multiclass:
-        return Claim(name, ORDERS[name], of_classes, diagonal=ORDERS[name] == 2, one_hot=True)
-    return Claim(name, ORDERS[name], of_scores)
 
 
 def _member(formula: Formula, name: Symbol) -> Expr:
@@ -145,9 +126,8 @@ class _Task:
         claimed, right = (value_at(side.xreplace(point), {}) for side in sides)
         claimed = np.nan if Code.NOT_FINITE in diagnoses else claimed
         inputs = {str(name): _plainly(value) for name, value in point.items()}
-        claim, subject = self.evidence.claim, self.evidence.points[0].subject
-        fix = right_formula(subject, claim.order, claim.diagonal)
-        return Finding(claim.name, diagnoses, inputs, claimed, right, fix)
+        fix = right_formula(self.evidence)
+        return Finding(self.evidence.claim.name, diagnoses, inputs, claimed, right, fix)
 
     def _as_written(self) -> Iterator[Finding]:
         """A formula that is right is likely to be typed into a program next."""

@@ -15,7 +15,7 @@ from derive.formula.notation import plain
 from derive.proof.search import prove
 from derive.proof.steps import Relation
 from verify.auditing.brief import Brief
-from verify.auditing.calling import numbers, weight_keyword, with_parameters
+from verify.auditing.calling import complaint_of, numbers, weight_keyword, with_parameters
 from verify.auditing.diagnosis.mistakes import times
 from verify.auditing.reading import names_in, read_formula, value_at
 from verify.auditing.results import Code, Diagnoses, Finding, Judgement
@@ -111,7 +111,7 @@ def _call(invoke: Callable[..., Any], keyword: str | None, case: Case) -> float:
     try:
         return numbers(invoke(case.subject, case.X.copy(), **weights)).item()
     except Exception as error:
-        raise InputError(f"The {_NAME} function raised {type(error).__name__}: {error}") from error
+        raise InputError(f"The {_NAME} function {complaint_of(error)}") from error
 
 
 def _bound(case: Case) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from verify.auditing.brief import Brief
 from verify.auditing.calling import Function, with_parameters
 from verify.auditing.claims import ORDERS, Claim
-from verify.auditing.diagnosis.findings import finding_at, not_finite
+from verify.auditing.diagnosis.findings import finding_at, not_finite, right_formula
 from verify.auditing.diagnosis.mistakes import mistakes
 from verify.auditing.diagnosis.notes import notes_on_code, notes_on_mathematics
 from verify.auditing.diagnosis.places import places
@@ -76,7 +76,8 @@ def _is_single(evidence: Evidence) -> bool:
     """Whether the code rounds to float32, whatever type it returns, and not just by luck."""
     claimed = evidence.claimed[np.isfinite(evidence.claimed)]
     fits = np.all(claimed.astype(np.float32) == claimed)
-    return bool(fits and np.any(np.frexp(claimed)[0] * 2**12 % 1))
+    rounded = np.any(np.frexp(claimed)[0] * 2**12 % 1) and evidence.wrong.any()
+    return bool(fits and rounded)
 
 
 def failure(evidence: Evidence, brief: Brief) -> Finding:
@@ -91,7 +92,7 @@ def failure(evidence: Evidence, brief: Brief) -> Finding:
     where = {} if Code.APPROXIMATE in diagnoses else places(evidence)
     diagnoses = {**diagnoses, **where} or {Code.MISMATCH: "It is not the right value."}
     witness = _simplest(evidence, "wrong" if evidence.wrong.any() else "not_finite", brief)
-    return finding_at(witness, diagnoses, fix=True)
+    return finding_at(witness, diagnoses, right_formula(evidence))
 
 
 def _simplest(evidence: Evidence, fault: str, brief: Brief) -> tuple[Evidence, int]:

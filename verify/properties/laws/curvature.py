@@ -118,7 +118,7 @@ def _spectrum(case: Case, w: Array) -> tuple[Array, float]:
     """The Hessian's eigenvalues, and by Weyl's inequality how far rounding can move them."""
     hessian = exact(case, w, "hessian")
     error = norm(hessian.error) + gamma(w.size**2) * norm(hessian.value)
-    return eigvalsh(case.hessian(w)), float(error)
+    return eigvalsh(case.hessian(w)).astype(float), error
 
 
 def _rounding(case: Case) -> float:

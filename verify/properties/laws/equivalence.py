@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import derive
-from verify import losses
+import verify
 from verify.core import Array
 from verify.properties.cases import Case
 from verify.properties.expectations import exact, expect_close, given_that, holds
@@ -20,7 +20,7 @@ from verify.properties.subject import Subject
 @lru_cache(maxsize=1)
 def _two_class_costs() -> tuple[Subject, ...]:
     """The Softmax cost in its two codings of the labels."""
-    ready_made = (losses.softmax, losses.cross_entropy)
+    ready_made = map(verify.functions, ("softmax", "cross_entropy"))
     return tuple(Subject(functions.loss, functions=functions) for functions in ready_made)
 
 
@@ -35,7 +35,7 @@ def _twin(subject: Subject) -> Subject | None:
     )
 
 
-def _recoded(case: Case, twin: Subject, positive: Array, **changes: Any) -> Case:
+def _recoded(case: Case, twin: Subject, positive: Any, **changes: Any) -> Case:
     labels = np.where(positive, float(twin.labels.high), float(twin.labels.low))
     return replace(case, subject=twin, y=labels, **changes)
 
@@ -91,7 +91,7 @@ def permutation_invariance(case: Case) -> None:
 
 def _two_classes(case: Case) -> tuple[Case, list[Case]]:
     """The case with its first class against the rest, and the two-class costs that it equals."""
-    positive = (case.y if case.y.ndim == 1 else case.y.argmax(axis=1)) > 0
+    positive = case.hard_labels > 0
     w = _difference(case.w)
     halves = np.c_[-w, w] / 2
     pair = replace(

@@ -106,7 +106,7 @@ def newton_agrees_with_descent(case: Case) -> None:
 def _with_axes(case: Case) -> Case:
     """With points of every label along each axis, nothing is separable or nearly collinear."""
     axes, subject = 2 * np.eye(case.X.shape[1]), case.subject
-    y = case.y if case.y.ndim == 1 else case.y.argmax(axis=1)
+    y = case.hard_labels
     labels = np.array(subject.labels.points or y[:2], dtype=y.dtype)
     extra = np.repeat(np.r_[axes, -axes], len(labels), axis=0)
     weights = np.r_[np.minimum(case.row_weights, 3), np.ones(len(extra))]
