@@ -1,6 +1,4 @@
 import json
-import shutil
-import subprocess
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -26,7 +24,7 @@ from verify.report.document import (
 from verify.report.figures.canvas import Frame
 from verify.report.figures.lines import plot_curves
 from verify.report.rendering import render
-from verify.report.rendering.breaking import clauses
+from verify.report.rendering.breaking import terms
 from verify.report.rendering.mathml import to_mathml
 
 AWKWARD = [
@@ -87,15 +85,12 @@ def test_users_text_adds_no_markup_to_html_or_markdown(text, harmless_pages):
         assert f"Before {' '.join(text.split())} and" in " ".join(page.text.split())
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_any_text_compiles_as_latex(tmp_path):
+def test_any_text_compiles_as_latex(tmp_path, pdflatex):
     every_character = " ".join(map(chr, [*range(1, 0x500), *range(0x1D00, 0x2300), 0x2AAF, 0x2AB0]))
     document = document_with(" ".join(AWKWARD))
     document.lead.extend([*map(Paragraph, AWKWARD), Paragraph(every_character)])
     write_atomically({tmp_path / path: content for path, content in render(document).items()})
-    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "report.tex"]
-    run = subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
-    assert run.returncode == 0, run.stdout[-2000:]
+    pdflatex(tmp_path)
 
 
 def test_json_keeps_text_and_mathematics_apart():
@@ -116,12 +111,13 @@ def test_text_inside_mathematics_is_escaped():
 @pytest.mark.parametrize(
     ("latex", "expected"),
     [
-        ("a + b = -c - d", [["a ", "{}+ b "], ["{}= -c ", "{}- d"]]),
-        (r"\left(a + b\right) \le (c - d)", [[r"\left(a + b\right) "], [r"{}\le (c - d)"]]),
-        (r"\sum_{p=1} e^{-x}", [[r"\sum_{p=1} e^{-x}"]]),
-        (r"\begin{cases} a & z < 0 \end{cases}", [[r"\begin{cases} a & z < 0 \end{cases}"]]),
-        (r"x, \quad -y", [[r"x, \quad"], [" -y"]]),
+        ("a + b = -c - d", ["a ", "{}+ b ", "{}= -c ", "{}- d"]),
+        (r"\left(a + b\right) \le (c - d)", [r"\left(a + b\right) ", r"{}\le (c - d)"]),
+        (r"\sum_{p=1} e^{-x}", [r"\sum_{p=1} e^{-x}"]),
+        (r"\begin{cases} a & z < 0 \end{cases}", [r"\begin{cases} a & z < 0 \end{cases}"]),
+        (r"x, \quad -y", [r"x, \quad", " -y"]),
+        (r"\left(-a+" + "b" * 80 + r"\right)", [r"\Bigl(-a", "{}+" + "b" * 80 + r"\Bigr)"]),
     ],
 )
 def test_formulas_break_only_at_their_outermost_operators(latex, expected):
-    assert clauses(latex) == expected
+    assert terms(latex) == expected

@@ -58,7 +58,7 @@ def _subject(arguments: Namespace) -> tuple[Any, Any, "Dataset | None"]:
 
     loss = loss_from(arguments)
     if arguments.data is None:
-        if stray := [name for name in _given(arguments, add_table_options)]:
+        if stray := list(_given(arguments, add_table_options)):
             raise InputError(f"--{stray[0]} says how to read a file. Name it with --data FILE.")
         return loss, verify.functions(loss), None
     functions, data = functions_and_data(arguments.data, arguments)

@@ -13,13 +13,15 @@ from verify.report.examples.recipe import run_recipe
 from verify.report.examples.samples import three_classes
 from verify.report.examples.study import Study
 from verify.report.sections import verdicts
+from verify.report.sections.best_guess import guess_section
 from verify.report.sections.class_regions import regions_figure
 from verify.report.sections.code import code_section
-from verify.report.sections.descent import race_section
+from verify.report.sections.descent import prepared
 from verify.report.sections.fit import describe_data, fit_section
+from verify.report.sections.methods import methods_section
 from verify.report.sections.proofs import ProofWriter
 from verify.report.sections.properties import properties_section
-from verify.report.sections.three_classes import guess_section, recipe_section, training_section
+from verify.report.sections.tutorial import recipe_section, training_section
 from verify.tables import Dataset
 
 
@@ -28,17 +30,18 @@ def multiclass_report(
 ) -> Document:
     proofs, errors = ProofWriter(), _errors(f)
     rows = [
-        *verdicts.lipschitz_row(loss.claims),
+        *verdicts.cost_rows(loss, r"where $H = \mathrm{diag}(p) - pp^\top$."),
         verdicts.findings_row("The derivation", loss.claims),
-        *verdicts.test_rows(errors, checks),
+        *verdicts.tested_rows(errors, checks),
     ]
     where = prose("for three classes with scores $(z, 0, 0)$, the first being the true one")
     sections = [
-        verdicts.verdicts_section(loss, rows, prose(r", where $H = \mathrm{diag}(p) - pp^\top$.")),
+        verdicts.verdicts_section(loss, rows),
+        *([_on_data(Study("data", f, data))] if data else []),
         Section("The derivation", [*map(proofs.finding, loss.claims)]),
         code_section(f, errors, where),
         properties_section(checks),
-        *(_examples(f, proofs) if data is None else [_on_data(Study("data", f, data))]),
+        *([] if data else _examples(f, proofs)),
     ]
     return Document("The multiclass softmax cost", _lead(), sections)
 
@@ -81,9 +84,11 @@ def _examples(f: Multinomial, proofs: ProofWriter) -> list[Section]:
 
 
 def _on_data(study: Study[Multinomial]) -> Section:
+    small, changes = prepared(study)
     blocks = [
         *describe_data(study),
         fit_section(study, [regions_figure(study)]),
-        race_section(study),
+        *changes,
+        methods_section(small),
     ]
     return Section(f"Predicting {study.data.target}", blocks)

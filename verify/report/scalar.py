@@ -4,64 +4,50 @@ from collections.abc import Iterator
 
 from derive.analysis import Loss
 from derive.catalogue import CATALOGUE
+from derive.costs import softmax_claims
 from derive.costs.model import catalogued
-from derive.costs.softmax_claims import claims
 from verify.core import Functions
 from verify.errors import InputError
 from verify.properties import Checks
 from verify.properties.subject import subjects
-from verify.report.document import (
-    Block,
-    Document,
-    Paragraph,
-    Section,
-    code,
-    paragraph,
-    prose,
-    verdict,
-)
+from verify.report.document import Block, Document, Paragraph, Section, code, paragraph
 from verify.report.examples.errors import measure_errors, probe_scores
 from verify.report.examples.samples import samples_for
 from verify.report.examples.study import Study
-from verify.report.sections import loss as about
-from verify.report.sections import verdicts
+from verify.report.sections import pointwise, verdicts
 from verify.report.sections.code import code_section
-from verify.report.sections.descent import descent_section, race_section
+from verify.report.sections.descent import descent_section, prepared
 from verify.report.sections.fit import describe_data, fit_section
 from verify.report.sections.fit_pictures import fit_pictures
+from verify.report.sections.methods import methods_section
 from verify.report.sections.proofs import ProofWriter
 from verify.report.sections.properties import properties_section
 from verify.report.sections.rivals import rivals_section
-from verify.report.wording import typeset
 from verify.tables import Dataset
 
 
 def scalar_report(loss: Loss, f: Functions, checks: Checks, data: Dataset | None) -> Document:
     # Plots need numbers, so free parameters take the first values that the property tests use.
     specimen = subjects(loss, f)[0]
-    setting = ", with " + ", ".join(f"{k} = {v:g}" for k, v in specimen.values.items())
-    setting *= bool(specimen.values)
-    labels = about.typical_labels(loss)
-    scores = probe_scores(loss.formula)
-    generated = [getattr(specimen.functions, name)(scores, labels[0]) for name in about.ORDERS]
+    setting = "".join(f", {name} = {value:g}" for name, value in specimen.values.items())
+    labels, scores = pointwise.typical_labels(loss), probe_scores(loss.formula)
+    generated = [getattr(specimen.functions, name)(scores, labels[0]) for name in pointwise.ORDERS]
     errors = measure_errors(specimen.loss.formula, scores, labels[0], generated)
-    shape = about.shape_figure(specimen.functions, labels, setting)
-    rows, theory = _softmax_theory(loss, shape) if _is_softmax(loss) else _theory(loss, f, shape)
-    if data is None:
-        line, plane = samples_for(loss.formula.labels)
-        studies = {
-            f"Example 1: one input{setting}": Study("one-input", specimen.functions, line),
-            f"Example 2: two inputs{setting}": Study("two-inputs", specimen.functions, plane),
-        }
-    else:
-        studies = {f"Predicting {data.target}": Study("data", f, data)}
-    legend = prose(r", where $s_p$ is $\ell''$ at point $p$.")
+    shape = pointwise.shape_figure(specimen.functions, labels, setting)
+    claims, theory = _softmax_theory(shape) if _is_softmax(loss) else ([], _theory(loss, f, shape))
+    rows = [
+        *verdicts.cost_rows(loss, r"where $s_p$ is $\ell''$ at point $p$."),
+        *verdicts.score_rows(loss),
+        *claims,
+        *verdicts.tested_rows(errors, checks),
+    ]
     sections = [
-        verdicts.verdicts_section(loss, [*rows, *verdicts.test_rows(errors, checks)], legend),
+        verdicts.verdicts_section(loss, rows),
+        *([_example(f"Predicting {data.target}", loss, Study("data", f, data))] if data else []),
         *theory,
         code_section(f, errors, f"for y = {labels[0]:g}{setting}"),
         properties_section(checks),
-        *(Section(title, list(_example(loss, study))) for title, study in studies.items()),
+        *([] if data else _built_in_examples(loss, specimen.functions, setting)),
     ]
     return Document(_title(loss), _lead(loss), sections)
 
@@ -76,69 +62,68 @@ def _title(loss: Loss) -> str:
     if _is_softmax(loss):
         return "The Softmax cost"
     name = loss.formula.name
-    return f"The {name.replace('_', ' ')} loss" if name else "A loss, derived and verified"
+    return f"{name.replace('_', ' ').capitalize()} loss" if name else "A loss from a formula"
 
 
 def _lead(loss: Loss) -> list[Block]:
     name = "softmax" if _is_softmax(loss) else loss.formula.name
-    use = (
-        Paragraph(CATALOGUE[name].use)
-        if name
-        else paragraph("As typed: {}", code(loss.formula.text))
-    )
-    return [use, *about.definition(loss), about.notation()]
+    typed = paragraph("As typed: {}", code(loss.formula.text))
+    return [Paragraph(CATALOGUE[name].use) if name else typed, *pointwise.definition(loss)]
 
 
-def _softmax_theory(loss: Loss, shape: Block) -> tuple[list[verdicts.Row], list[Section]]:
-    proofs = ProofWriter()
-    true, false = ([c for c in claims() if c.verdict == kind] for kind in ("proved", "refuted"))
-    rows = [
-        *verdicts.lipschitz_row(true),
-        [verdict(loss.meaning.verdict), "What a score means", typeset(loss.meaning.reason)],
-        verdicts.findings_row("The derivation", true),
-        verdicts.findings_row("Five claims in print", false),
-    ]
+def _softmax_theory(shape: Block) -> tuple[list[verdicts.Row], list[Section]]:
+    proofs, claims = ProofWriter(), softmax_claims.claims()
+    true, false = ([c for c in claims if c.verdict == kind] for kind in ("proved", "refuted"))
     warning = Paragraph("Each of these can be found in course material, and each is false.")
+    rows = [
+        verdicts.findings_row("The derivation", true),
+        verdicts.findings_row("Claims in print", false),
+    ]
     return rows, [
         Section("The derivation", [shape, *map(proofs.finding, true)]),
         Section("Claims in print that are false", [warning, *map(proofs.finding, false)]),
     ]
 
 
-def _theory(loss: Loss, f: Functions, shape: Block) -> tuple[list[verdicts.Row], list[Section]]:
-    proofs, meaning = ProofWriter(), loss.meaning
-    findings = loss.claims
-    rows = verdicts.lipschitz_row(findings)
-    if meaning.expression is not None:
-        rows.append([verdict(meaning.verdict), "What a score means", typeset(meaning.reason)])
-    derivatives: list[Block] = [
-        Section(each.title, proofs.derivation(each)) for each in (loss.gradient, loss.hessian)
-    ]
-    of_loss = [
-        about.convexity_section(loss, f, proofs),
-        about.curvature_section(loss, proofs),
-        about.meaning_section(loss, proofs),
+def _theory(loss: Loss, f: Functions, shape: Block) -> list[Section]:
+    proofs = ProofWriter()
+    derivatives = [Section(d.title, proofs.derivation(d)) for d in (loss.gradient, loss.hessian)]
+    questions: list[Block] = [
+        pointwise.convexity_section(loss, f, proofs),
+        pointwise.curvature_section(loss, proofs),
+        pointwise.meaning_section(loss, proofs),
     ]
     sections = [
         Section("The derivatives", [shape, *derivatives]),
-        Section("The loss", [*of_loss]),
+        Section("The loss of one point", questions),
+        Section("The cost on any data", [*map(proofs.finding, loss.claims)]),
     ]
-    if findings:
-        sections.append(Section("The cost", [*map(proofs.finding, findings)]))
-    return rows, sections
+    return [section for section in sections if section.blocks]
 
 
-def _example(loss: Loss, study: Study[Functions]) -> Iterator[Block]:
-    yield from describe_data(study)
+def _built_in_examples(loss: Loss, f: Functions, setting: str) -> list[Section]:
+    line, plane = samples_for(loss.formula.labels)
+    return [
+        _example(f"Example 1: one input{setting}", loss, Study("one-input", f, line)),
+        _example(f"Example 2: two inputs{setting}", loss, Study("two-inputs", f, plane)),
+    ]
+
+
+def _example(title: str, loss: Loss, study: Study[Functions]) -> Section:
+    return Section(title, [*describe_data(study), *_runs(loss, study)])
+
+
+def _runs(loss: Loss, study: Study[Functions]) -> Iterator[Block]:
+    try:
+        yield fit_section(study, fit_pictures(study))
+    except InputError as refusal:  # that a loss cannot be trained is a finding too
+        yield Paragraph(str(refusal))
+        return
+    study, changes = prepared(study)
+    yield from changes
     on_a_line = len(study.data.names) == 1
     if on_a_line and study.data.classes:
         yield rivals_section(study, _title(loss))
-    try:
-        pictures = fit_pictures(study)
-    except InputError as refusal:
-        yield Paragraph(str(refusal))
-        return
-    yield fit_section(study, pictures)
     yield descent_section(study)
     if not on_a_line:
-        yield race_section(study, misprint=_is_softmax(loss))
+        yield methods_section(study, misprint=_is_softmax(loss))

@@ -23,9 +23,8 @@ def number(value: float, digits: int = 6) -> Span:
     return math(number_latex(value, digits))
 
 
-def vector(values: Iterable[float], digits: int = 6) -> Text:
-    first, *rest = (number(value, digits) for value in values)
-    return ("(", first, *((", ", entry) for entry in rest), ")")
+def vector(values: Iterable[float], digits: int = 6) -> Span:
+    return math("(" + r",\; ".join(number_latex(value, digits) for value in values) + ")")
 
 
 def typeset(text: str) -> Text:

@@ -1,11 +1,11 @@
-"""How far a formula is from exact in float64: as it is written, and as the generated code has it."""
+"""How far a formula is from exact in float64: as written, and as the generated code has it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from derive.balls.contract import exact_range, ulps_outside
+from derive.balls.contract import ULPS, exact_range, ulps_outside
 from derive.balls.reference import located
 from derive.costs.literal import lambdified
 from derive.formula.definition import Formula
@@ -22,6 +22,12 @@ class Errors:
     scores: Array
     before: Array
     after: Array
+
+    @property
+    def inaccurate(self) -> dict[str, list[int]]:
+        """At how many scores each of the three is not accurate."""
+        errors = {"as_written": self.before, "stabilised": self.after}
+        return {name: (ulp > ULPS).sum(axis=1).tolist() for name, ulp in errors.items()}
 
 
 def probe_scores(formula: Formula) -> Array:

@@ -51,7 +51,8 @@ def _amounts(
     if np.isfinite(high - low):
         return low + (high - low) * expit(2 * (trend - 0.8 + noise))
     if np.isfinite(low):
-        return low + (random.poisson(np.exp(trend)) if labels.low_closed else np.exp(trend + noise))
+        counts = random.poisson(np.exp(trend)).astype(np.float64)
+        return low + (counts if labels.low_closed else np.exp(trend + noise))
     if np.isfinite(high):
         return high - np.exp(trend + noise)
     outliers = random.permutation(len(trend)) < _OUTLIERS * len(trend)

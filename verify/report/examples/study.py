@@ -13,12 +13,13 @@ from verify.report.figures.points import Cloud, drawn
 from verify.tables import Dataset
 from verify.training import Run, train
 
-F = TypeVar("F", bound=Functions | Multinomial, covariant=True)
+F = TypeVar("F", Functions, Multinomial)
 
 # Inputs are of a size to be descended on as they are when their spread is in this range, and
 # their mean is within a few spreads of zero.
 _FAIR_SPREADS = (0.2, 5.0)
 _FAIR_OFFSET = 2.0
+_MOST_ON_A_SLOW_PATH = 100
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,8 @@ class Study(Generic[F]):
 
     def sampled(self) -> Self:
         """The points that plots show: illustrations need no more, and may take many passes."""
-        data, rows = self.data, drawn(self.data.rows_used)
+        data, count = self.data, self.data.rows_used
+        rows = drawn(count, _MOST_ON_A_SLOW_PATH) if self.f.declared.slow else drawn(count)
         if len(rows) == data.rows_used:
             return self
         weights = None if data.sample_weight is None else data.sample_weight[rows]

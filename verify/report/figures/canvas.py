@@ -21,13 +21,16 @@ from verify.report.document import Panel
 Array: TypeAlias = NDArray[np.float64]
 
 INK, QUIET, RULE = "#1d2430", "#596273", "#d9dde4"
-# Okabe and Ito's colours, which readers who are colour-blind can tell apart, and two more.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#8c564b")
+# First Okabe and Ito's colours, which readers who are colour-blind can tell apart.
+COLOURS = (
+    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"),
+    *("#6a3d9a", "#8c564b", "#7f7f7f", "#9aa800", "#b2182b", "#1d2430"),
+)
 MARKERS = "os^Dv"
 HALF, THIRD = (4.3, 3.3), (3.0, 2.8)  # inches, for a panel that takes this share of the page
 
 _DOTS_PER_INCH = 160
-_LONGEST_LABEL = 36
+_LONGEST_LABEL = 40
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -53,8 +56,10 @@ class Frame:
         axes.tick_params(labelsize=8 - solid, colors=QUIET, pad=3 - 5 * solid)
         for letter, label in zip("xyz", self.labels, strict=False):
             axis = getattr(axes, f"{letter}axis")
-            axis.set_label_text(legible(label), size=9, color=INK, parse_math=False)
-            axis.labelpad = 3 - 9 * solid
+            axis.set_label_text(
+                legible(label, 18 if solid else _LONGEST_LABEL), size=9, color=INK, parse_math=False
+            )
+            axis.labelpad = 3 - 6 * solid
             axis.set_major_locator(MaxNLocator(4 if solid else 6, steps=[1, 2, 5, 10]))
             axis.get_offset_text().set_size(8)
         return axes
@@ -72,7 +77,7 @@ def _add_legend(axes: Any) -> None:
     if not labels or axes.name == "3d":
         return
     characters = 14 * axes.figure.get_figwidth()
-    columns = max(1, int(characters // (max(map(len, labels)) + 5)))
+    columns = max(1, int(characters // (np.mean([len(label) for label in labels]) + 6)))
     legend = axes.figure.legend(
         handles,
         map(legible, labels),
@@ -87,11 +92,11 @@ def _add_legend(axes: Any) -> None:
         text.set_parse_math(False)
 
 
-def legible(label: str) -> str:
+def legible(label: str, longest: int = _LONGEST_LABEL) -> str:
     """The label on one short line, with "?" for each character that the font lacks."""
     font = get_font(findfont("DejaVu Sans"))
     line = "".join(c if font.get_char_index(ord(c)) else "?" for c in " ".join(label.split()))
-    return line if len(line) <= _LONGEST_LABEL + 10 else f"{line[:_LONGEST_LABEL]}…"
+    return line if len(line) <= longest else f"{line[: longest - 1]}…"
 
 
 def label_powers_of_ten(axis: Any) -> None:

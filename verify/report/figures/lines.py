@@ -30,9 +30,8 @@ def draw_curves(axes: Any, curves: Curves, first_colour: int = 0) -> None:
         axes.plot(x, y, label=label or None, linewidth=1.7, **style)
 
 
-def plot_curves(
-    frame: Frame, curves: Curves, marks: Mapping[str, tuple[float, float]] | None = None
-) -> Panel:
+def plot_curves(frame: Frame, curves: Curves, marks: Mapping[str, Array] | None = None) -> Panel:
+    """Each of the `marks` is an x and a y, or a row of each."""
     axes = frame.axes()
     draw_curves(axes, curves)
     for label, point in (marks or {}).items():
@@ -56,9 +55,7 @@ def plot_chord(frame: Frame, curve: tuple[Array, Array], z: Array, heights: Arra
     axes = frame.axes()
     draw_curves(axes, {"the loss": curve})
     axes.plot(z[::2], heights[::2], "o-", color=colour(1), markersize=4, label="the chord")
-    below = np.interp(z[1], z[::2], heights[::2])
-    axes.plot([z[1], z[1]], [below, heights[1]], ":", color=INK, linewidth=1.2)
-    axes.plot(z[1], heights[1], "o", color=INK, markersize=4, label="above it")
+    axes.plot(z[1], heights[1], "o", color=INK, markersize=4, label="the midpoint")
     return frame.panel(axes)
 
 

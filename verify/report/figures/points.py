@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verify.report.document import Panel
-from verify.report.figures.canvas import INK, MARKERS, Array, Frame, colour
+from verify.report.figures.canvas import INK, MARKERS, Array, Frame, colour, padded
 from verify.report.figures.lines import Curves, draw_curves
 
 _MOST_DRAWN = 3000
@@ -26,9 +26,9 @@ class Cloud:
     wrong: NDArray[np.bool_]
 
 
-def drawn(count: int) -> NDArray[np.intp]:
+def drawn(count: int, most: int = _MOST_DRAWN) -> NDArray[np.intp]:
     """Which points to draw: all of them, or a seeded sample where more would be a blot."""
-    return np.sort(np.random.default_rng(0).permutation(count)[:_MOST_DRAWN])
+    return np.sort(np.random.default_rng(0).permutation(count)[:most])
 
 
 def plot_fit(frame: Frame, cloud: Cloud, curves: Curves) -> Panel:
@@ -62,9 +62,21 @@ def plot_bands(frame: Frame, x: Array, winners: NDArray[np.intp], curves: Curves
     return frame.panel(axes)
 
 
+def plot_histograms(
+    frame: Frame, scores: Array, groups: NDArray[np.intp], names: Sequence[str], boundary: float
+) -> Panel:
+    axes = frame.axes()
+    edges = padded(scores, 31, margin=0.01)
+    for index, name in enumerate(names):
+        counts = np.histogram(scores[groups == index], edges)[0]
+        axes.stairs(counts, edges, fill=True, alpha=0.55, color=colour(index), label=f" {name}")
+    axes.axvline(boundary, color=INK, linewidth=1, label="the boundary")
+    return frame.panel(axes)
+
+
 def _draw_cloud(axes: Any, cloud: Cloud) -> None:
     shown = drawn(len(cloud.x))
-    x, y, groups, wrong = (a[shown] for a in (cloud.x, cloud.y, cloud.groups, cloud.wrong))
+    x, y, groups, wrong = cloud.x[shown], cloud.y[shown], cloud.groups[shown], cloud.wrong[shown]
     size = float(np.clip(250 / np.sqrt(len(shown)), 6, 30))
     for index, name in enumerate(cloud.names):
         axes.scatter(

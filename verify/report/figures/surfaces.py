@@ -50,7 +50,9 @@ def plot_path(frame: Frame, grid: Grid, path: Array) -> Panel:
     if len(levels) > 1:
         shades = _shades()(np.linspace(0.25, 1, len(levels) - 1))
         axes.contourf(grid.x, grid.y, heights, levels, colors=shades)
-        axes.contour(grid.x, grid.y, heights, levels, colors="white", linewidths=0.5)
+        axes.contour(
+            grid.x, grid.y, heights, levels, colors="white", linewidths=0.5, linestyles="-"
+        )
     axes.plot(*path.T, ".-", color=colour(1), linewidth=1, markersize=3, label="steps")
     axes.plot(*path[0], "o", color=INK, markerfacecolor="white", label="start")
     axes.plot(*path[-1], "*", color=INK, markersize=9, label="end")

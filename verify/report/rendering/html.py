@@ -26,7 +26,7 @@ from verify.report.document import (
     Text,
     spans,
 )
-from verify.report.rendering.breaking import clauses
+from verify.report.rendering.breaking import terms
 from verify.report.rendering.mathml import font_face, to_mathml
 
 _PAGE = """<!DOCTYPE html>
@@ -118,8 +118,7 @@ def _line(line: Line) -> str:
 
 
 def _formula(latex: str, *, display: bool) -> str:
-    parts = ("".join(to_mathml(term, display=display) for term in part) for part in clauses(latex))
-    return "".join(f'<span class="clause">{part}</span>' for part in parts)
+    return "".join(to_mathml(term, display=display) for term in terms(latex))
 
 
 def _text(text: Text) -> str:

@@ -19,7 +19,7 @@ from verify.report.document import (
     Text,
     spans,
 )
-from verify.report.rendering.breaking import clauses
+from verify.report.rendering.breaking import terms
 from verify.report.rendering.tex_text import literal
 
 _HEADINGS = ("section", "subsection", "subsubsection")
@@ -115,9 +115,8 @@ def _line(line: Line) -> str:
     return f"\\step{{{line.number}}}{{{_formula(line.latex)}}}\n  {{{_text(line.reason)}}}"
 
 
-def _formula(latex: str) -> str:
-    parts = (r"\penalty500".join(rf"\term{{{t} }}" for t in part) for part in clauses(latex))
-    return r"\allowbreak".join(parts)
+def _formula(latex: str, style: str = r"\displaystyle") -> str:
+    return r"\allowbreak".join(rf"\term{{{style} {term} }}" for term in terms(latex))
 
 
 def _code(text: str) -> str:
@@ -135,7 +134,8 @@ def _span(span: Span) -> str:
         case "plain":
             return literal(span.text)
         case "math":
-            return f"${span.text}$"
+            is_short = len(span.text) < _CHARACTERS_A_LINE
+            return f"${span.text}$" if is_short else _formula(span.text, r"\textstyle")
         case "code":
             return rf"\texttt{{{_code(span.text)}}}"
         case "strong":

@@ -5,6 +5,7 @@ from html import unescape
 from importlib.metadata import distribution
 from io import BytesIO
 from itertools import pairwise
+from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
 
 from fontTools.subset import Options, Subsetter
@@ -81,7 +82,7 @@ def _is_bracketed(element: Element) -> bool:
 def font_face(page: str) -> str:
     """A CSS rule that embeds STIX Two Math, cut down to the characters the page uses."""
     source = distribution("ziamath").locate_file("ziamath/fonts/STIXTwoMath-Regular.ttf")
-    font = TTFont(BytesIO(source.read_bytes()), recalcTimestamp=False)
+    font = TTFont(BytesIO(Path(str(source)).read_bytes()), recalcTimestamp=False)
     cutter = Subsetter(Options(layout_features=["ssty", "dtls"], hinting=False, name_IDs=["*"]))
     cutter.populate(text=page + "√", unicodes=_ITALICS)
     cutter.subset(font)

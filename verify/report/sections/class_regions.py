@@ -6,7 +6,7 @@ from verify.core import Array, Multinomial
 from verify.report.document import Figure, Panel
 from verify.report.examples.study import Study, scores_at
 from verify.report.figures.canvas import Frame, padded
-from verify.report.figures.points import plot_bands, plot_regions
+from verify.report.figures.points import plot_bands, plot_histograms, plot_regions
 
 _FINENESS = 250
 
@@ -17,13 +17,17 @@ def regions_figure(study: Study[Multinomial]) -> Figure:
     if len(data.names) == 1:
         frame = Frame(f"{study.name}-regions", "Class regions", (data.names[0], "probability"))
         return Figure([probability_bands(frame, study, w)], caption)
+    if len(data.names) > 2 and len(data.classes) == 2:
+        frame = Frame(f"{study.name}-regions", "Class regions", ("z₁ − z₀", "points"))
+        lead = scores_at(w[:, 1] - w[:, 0], *data.X.T)
+        return Figure([plot_histograms(frame, lead, study.groups, data.classes, 0)], caption)
     points, plane, labels = data.X, w, data.names
     if len(data.names) > 2:
         points, plane = _leading_plane(scores_at(w, *data.X.T))
         labels = ("first direction of the scores", "second direction of the scores")
         caption += " The inputs are too many to draw, so this is the plane in which the scores "
         caption += "vary most. " + (
-            "With so few classes it loses nothing."
+            "With three classes it loses nothing."
             if len(data.classes) <= 3
             else "Points lie off it, so one may be classified correctly and yet be drawn astray."
         )
@@ -45,4 +49,4 @@ def _leading_plane(scores: Array) -> tuple[Array, Array]:
     relative = scores - scores.mean(axis=1, keepdims=True)
     centre = relative.mean(axis=0)
     directions = np.linalg.svd(relative - centre, full_matrices=False).Vh[:2]
-    return ((relative - centre) @ directions.T).round(9), np.vstack([centre, directions])
+    return ((relative - centre) @ directions.T), np.vstack([centre, directions])

@@ -18,8 +18,7 @@ from verify.report.document import (
 from verify.report.examples.errors import Errors
 from verify.report.figures.canvas import THIRD, Frame
 from verify.report.figures.lines import plot_errors
-from verify.report.sections.loss import ORDERS
-from verify.report.wording import listed
+from verify.report.sections.pointwise import ORDERS
 
 _LONGEST_OPEN_LISTING = 90
 
@@ -29,13 +28,9 @@ def code_section(f: Costs, errors: Errors, where: Text) -> Section:
     source, slow = _without_facts(f.source), list(f.declared.slow)
     listing = Listing(source, "python")
     lines = source.count("\n")
-    speed: Text = "No input takes a slow path."
+    speed = "No input takes a slow path."
     if slow:
-        speed = (
-            "No fast form was accurate for ",
-            listed(slow),
-            ", so the code takes a slow, exact path there.",
-        )
+        speed = f"Where no fast form is accurate it takes a slow, exact path: {'; '.join(slow)}."
     blocks: list[Block] = [
         paragraph(
             "The code is printed from the derived formulas, rewritten where float64 would overflow "
@@ -45,8 +40,8 @@ def code_section(f: Costs, errors: Errors, where: Text) -> Section:
         listing if lines <= _LONGEST_OPEN_LISTING else Fold(f"All {lines} lines", [listing]),
         Section("Error, before and after stabilising", _accuracy(errors, where)),
     ]
-    worst = dict(zip(ORDERS, errors.after.max(axis=1), strict=True))
-    return Section("The generated code", blocks, {"accuracy": {"worst_ulp": worst, "slow": slow}})
+    results = {"scores": len(errors.scores), "inaccurate": errors.inaccurate, "slow": slow}
+    return Section("The generated code", blocks, {"accuracy": results})
 
 
 def _without_facts(source: str) -> str:
@@ -70,8 +65,8 @@ def _accuracy(errors: Errors, where: Text) -> list[Block]:
         for name, before, after in zip(ORDERS, errors.before, errors.after, strict=True)
     ]
     rows: list[list[Text]] = [
-        [label, *(str(count) for count in (ulp > ULPS).sum(axis=1))]
-        for label, ulp in (("As written", errors.before), ("Stabilised", errors.after))
+        [name.replace("_", " ").capitalize(), *map(str, counts)]
+        for name, counts in errors.inaccurate.items()
     ]
     caption = prose(
         "Error against score, {}. Exact results lie along the bottom; NaN, needless overflow and "

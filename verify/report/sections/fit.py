@@ -4,18 +4,33 @@ from typing import Any
 
 import numpy as np
 
-from verify.report.document import Block, Fold, Paragraph, Section, Table, Text, math, paragraph
+from verify.core import Array
+from verify.report.document import (
+    Block,
+    Fold,
+    Paragraph,
+    Section,
+    Table,
+    Text,
+    math,
+    paragraph,
+    prose,
+)
 from verify.report.examples.study import Study
-from verify.report.wording import counted, listed, number, sentence
+from verify.report.wording import counted, listed, number, number_latex, sentence
+from verify.tables import Dataset
 
 _MOST_LISTED = 12
 _LONGEST_OPEN_TABLE = 30
+_CLASSES_ON_A_PAGE = 3
 
 
 def describe_data(study: Study[Any]) -> list[Block]:
     data = study.data
     size = f"{counted(data.rows_used, 'point')}, with {counted(len(data.names), 'input')}"
-    target: Text = f"The labels run from {data.y.min():.6g} to {data.y.max():.6g}."
+    target: Text = prose(
+        "The labels run from {} to {}.", number(data.y.min(), 4), number(data.y.max(), 4)
+    )
     if data.classes:
         counts = np.bincount(study.groups)
         named = [f"{n:,} of class {name}" for n, name in zip(counts, data.classes, strict=True)]
@@ -31,57 +46,42 @@ def fit_section(study: Study[Any], pictures: list[Block]) -> Section:
         "status": run.status,
         "cost": run.cost,
         "lipschitz": lipschitz,
-        "weights": dict(zip(("bias", *study.data.names), run.weights.tolist(), strict=True)),
+        "weights": dict(zip(("bias", *study.data.names), run.weights, strict=True)),
     }
-    blocks: list[Block] = [
-        paragraph("Newton's method, with no ridge term. {}", _outcome(study)),
-        *_weights(study),
-        paragraph(
-            "The cost {} is {}. {}",
-            "at these weights" if run else "at these weights, where the run stopped,",
-            number(run.cost, 10),
-            ("On this data ", math(f"L = {number(lipschitz, 11).text}"), ".")
-            if np.isfinite(lipschitz)
-            else "",
-        ),
-    ]
+    where = "At these weights" if run else "At these weights, where the run stopped,"
+    facts = [prose("{} the cost is {}.", where, number(run.cost, 10))]
+    if np.isfinite(lipschitz):
+        facts.append(prose(" On this data {}.", math(f"L = {number_latex(lipschitz, 11)}")))
     if study.data.classes:
-        wrong = study.data.rows[study.mistakes(run.weights)].tolist()
-        results["misclassified"] = wrong
-        blocks.append(Paragraph(_count_mistakes(wrong, study.data.rows_used)))
-    return Section("The fit", blocks + pictures, {f"{study.name}.fit": results})
+        results["misclassified"] = wrong = study.data.rows[study.mistakes(run.weights)].tolist()
+        facts.append((" ", _count_mistakes(wrong, study.data.rows_used)))
+    weights = (_weights if run.weights.ndim == 1 else _class_weights)(run.weights, study.data)
+    if run.weights.size > _LONGEST_OPEN_TABLE:
+        weights = [Fold("The weights", weights)]
+    outcome = paragraph("Newton's method, with no ridge term. {}", run.explain())
+    blocks = [outcome, *weights, Paragraph(tuple(facts)), *pictures]
+    return Section("The fit", blocks, {f"{study.name}.fit": results})
 
 
-def _outcome(study: Study[Any]) -> str:
-    return " ".join(map(sentence, (study.fit.message, *study.fit.notes)))
+def _weights(w: Array, data: Dataset) -> list[Block]:
+    rows: list[list[Text]] = [["bias", number(w[0], 9), ""]]
+    for name, weight, spread in zip(data.names, w[1:], data.X.std(axis=0), strict=True):
+        rows.append([name, number(weight, 9), number(weight * spread, 3)])
+    return [Table(["Input", "Weight", "Weight × standard deviation"], rows, "lrr")]
 
 
-def _weights(study: Study[Any]) -> list[Block]:
-    w, data = study.fit.weights, study.data
-    lead: list[Block] = []
-    if w.ndim == 2:
-        header: list[Text] = [*data.classes[1:]]
-        cells = [[number(value, 8) for value in row] for row in w[:, 1:] - w[:, :1]]
-        sentence = "Only differences between classes matter, so these weights are against {}."
-        lead = [paragraph(sentence, data.classes[0])]
-    else:
-        header = ["Weight", "Weight × standard deviation"]
-        effects: list[Text] = ["", *(number(value, 3) for value in w[1:] * data.X.std(axis=0))]
-        cells = [[number(value, 9), effect] for value, effect in zip(w, effects, strict=True)]
-    rows: list[list[Text]] = [
-        [name, *row] for name, row in zip(("bias", *data.names), cells, strict=True)
-    ]
-    # A page holds a few classes side by side, and no more.
-    tables: list[Block] = [
-        Table(
-            ["Input", *header[at : at + 4]],
-            [[row[0], *row[1 + at : 5 + at]] for row in rows],
-            "l" + "r" * len(header[at : at + 4]),
-        )
-        for at in range(0, len(header), 4)
-    ]
-    long = len(rows) * len(tables) > _LONGEST_OPEN_TABLE
-    return [*lead, Fold("The weights", tables)] if long else lead + tables
+def _class_weights(w: Array, data: Dataset) -> list[Block]:
+    remark = "Only differences between classes matter, so these weights are against {}."
+    blocks: list[Block] = [paragraph(remark, data.classes[0])]
+    for first in range(1, len(data.classes), _CLASSES_ON_A_PAGE):
+        part = slice(first, first + _CLASSES_ON_A_PAGE)
+        rows: list[list[Text]] = [
+            [name, *(number(weight, 9) for weight in row[part] - row[0])]
+            for name, row in zip(("bias", *data.names), w, strict=True)
+        ]
+        names = data.classes[part]
+        blocks.append(Table(["Input", *names], rows, "l" + "r" * len(names)))
+    return blocks
 
 
 def _count_mistakes(rows: list[int], total: int) -> Text:

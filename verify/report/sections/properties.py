@@ -2,6 +2,7 @@
 
 from verify.properties import Checks
 from verify.report.document import Block, Listing, Section, Table, Text, paragraph, verdict
+from verify.report.wording import counted
 
 
 def properties_section(checks: Checks) -> Section:
@@ -9,7 +10,7 @@ def properties_section(checks: Checks) -> Section:
         [
             verdict(result.status),
             result.claim + (f" ({result.reason})" if result.status == "skipped" else ""),
-            f"{result.examples:,}",
+            counted(result.examples, "example"),
         ]
         for result in checks.results
     ]
@@ -22,7 +23,7 @@ def properties_section(checks: Checks) -> Section:
             str(checks.examples),
             str(checks.seed),
         ),
-        Table(["Result", "Property", "Examples"], rows, "lpr"),
+        Table(["Result", "Property", "Tried on"], rows, "lpr"),
         *(Listing(failure.explain(), "text") for failure in checks.failures),
     ]
     return Section("Property tests", blocks, {"properties": checks.to_json()})

@@ -4,24 +4,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from verify import losses
+import verify
 from verify.core import Functions
 from verify.report.document import Block, Figure, Section, paragraph, prose
 from verify.report.examples.study import Study
 from verify.report.figures.canvas import THIRD, Frame
 from verify.report.figures.lines import plot_curves
 from verify.report.figures.surfaces import plot_surface
-from verify.report.sections.descent import cost_grid, prepared
+from verify.report.sections.descent import cost_grid
 
 _STEEPNESSES = (1, 3, 10)
 
 
 def rivals_section(study: Study[Functions], title: str) -> Section:
-    study, changes = prepared(study)
     signed = replace(study.data, y=2.0 * study.groups - 1)
     rivals = {
-        "Least squares on sign": Study("sign", losses.sign_least_squares, signed),
-        "Least squares on tanh": Study("tanh", losses.tanh_least_squares, signed),
+        "Least squares on sign": Study("sign", verify.functions("sign_least_squares"), signed),
+        "Least squares on tanh": Study("tanh", verify.functions("tanh_least_squares"), signed),
         title: replace(study, name="loss"),
     }
     weights = np.linspace(-10, 10, 41)
@@ -38,7 +37,6 @@ def rivals_section(study: Study[Functions], title: str) -> Section:
             r"that step by least squares, and the second is to smooth it with $\tanh$."
         ),
         _steepness(study.name),
-        *changes,
         Figure(
             surfaces,
             prose(

@@ -2,79 +2,88 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from derive.analysis import Loss
 from derive.balls.contract import ULPS
 from derive.costs.findings import Finding
 from derive.formula.notation import latex
 from derive.proof.indexed.display import shown
 from verify.properties import Checks
-from verify.report.document import Block, Section, Table, Text, math, paragraph, verdict
+from verify.report.document import Block, Section, Table, Text, math, paragraph, prose, verdict
 from verify.report.examples.errors import Errors
-from verify.report.wording import typeset
-
-Row = list[Text]
+from verify.report.wording import listed, typeset
 
 
-def verdicts_section(loss: Any, rows: list[Row], legend: Text = "") -> Section:
-    """`rows` follow those that every loss has, and `legend` explains the Hessian's letters."""
-    convexity, curvature = loss.convexity, loss.curvature
-    table = [
-        [verdict("proved"), "The gradient", math(loss.gradient.result.latex())],
-        [verdict("proved"), "The Hessian", (math(loss.hessian.result.latex()), legend)],
-        [verdict(convexity.verdict), "The loss is convex", typeset(convexity.reason)],
-        [verdict(curvature.verdict), "The curvature", typeset(curvature.explain())],
-        *rows,
-    ]
+class Row(NamedTuple):
+    verdict: str
+    about: str
+    result: Text
+
+
+def verdicts_section(loss: Any, rows: Sequence[Row]) -> Section:
+    cells: list[list[Text]] = [[verdict(row.verdict), row.about, row.result] for row in rows]
     blocks: list[Block] = [
-        Table(["Verdict", "About", "Result"], table, "llp"),
+        Table(["Verdict", "About", "Result"], cells, "llp"),
         paragraph(
             "**Proved** means that a checker has replayed every step, for any number of points "
             "and inputs. **Refuted** means that there is a counterexample, confirmed in ball "
             "arithmetic. **Passed** means tested on examples, which proves nothing."
         ),
     ]
-    words = {about: word.text for word, about, _ in table}
-    summaries = {"convexity": convexity.to_json(), "curvature": curvature.to_json()}
-    results = {
-        name: {key: value for key, value in summary.items() if key != "proof"}
-        for name, summary in summaries.items()
-    }
-    return Section("Verdicts", blocks, {"loss": loss.name, "verdicts": words, **results})
+    results = {"loss": loss.name, "verdicts": {row.about: row.verdict for row in rows}}
+    for name in ("convexity", "curvature"):
+        summary = getattr(loss, name).to_json()
+        results[name] = {key: value for key, value in summary.items() if key != "proof"}
+    return Section("Verdicts", blocks, results)
 
 
-def lipschitz_row(findings: Sequence[Finding]) -> list[Row]:
-    """A row if the findings have a Lipschitz constant, and none if not."""
+def cost_rows(loss: Any, legend: str) -> list[Row]:
+    """What is said of any loss. `legend` explains the letters in its Hessian."""
+    convexity, curvature = loss.convexity, loss.curvature
     return [
-        [
-            verdict(finding.verdict),
-            "The Lipschitz constant",
-            (
-                math(f"L = {latex(shown(finding.values['constant']))}"),
-                ", and no smaller one works."
-                if finding.values.get("tight")
-                else " is an upper bound.",
-            ),
-        ]
-        for finding in findings
-        if "constant" in finding.values
+        Row(convexity.verdict, "The loss is convex", typeset(convexity.reason)),
+        Row(curvature.verdict, "The curvature", typeset(curvature.explain())),
+        Row("proved", "The gradient", math(loss.gradient.result.latex())),
+        Row("proved", "The Hessian", (math(loss.hessian.result.latex()), ", ", prose(legend))),
+        *(_lipschitz_row(claim) for claim in loss.claims if "constant" in claim.values),
     ]
+
+
+def score_rows(loss: Loss) -> list[Row]:
+    """What is said of a loss of one score, where there is something to say."""
+    rows, meaning = [], loss.meaning
+    if kinks := list(dict.fromkeys(map(str, loss.kinks))):
+        certain = any(kink.kind != "unknown" for kink in loss.kinks)
+        places = ("There is ", listed(kinks), ". The gradient and Hessian hold elsewhere.")
+        rows.append(Row("proved" if certain else "unknown", "It is not smooth", places))
+    if meaning.expression is not None:
+        rows.append(Row(meaning.verdict, "What a score means", typeset(meaning.reason)))
+    return rows
 
 
 def findings_row(about: str, findings: Sequence[Finding]) -> Row:
     (shared,) = {finding.verdict for finding in findings}
-    return [verdict(shared), about, f"{findings[0].label} to {findings[-1].label}, below."]
+    return Row(shared, about, f"{findings[0].label} to {findings[-1].label}, below.")
 
 
-def test_rows(errors: Errors, checks: Checks) -> list[Row]:
-    missed, before = ((ulp > ULPS).any(axis=0).sum() for ulp in (errors.after, errors.before))
+def tested_rows(errors: Errors, checks: Checks) -> list[Row]:
+    after, before = ((ulp > ULPS).any(axis=0).sum() for ulp in (errors.after, errors.before))
     accuracy = (
-        f"Of {len(errors.scores)} scores tried, it is off by more than {ULPS} ulp at "
-        f"{missed or 'none'}. The formula as written is off at {before or 'none'}."
+        f"Of {len(errors.scores)} scores tried, {after or 'none'} gave an error over {ULPS} ulp. "
+        f"With the formula as written, {before or 'none'} did."
     )
     counts = Counter(result.status for result in checks.results)
     tally = ", ".join(f"{count} {status}" for status, count in counts.items())
     return [
-        [verdict("failed" if missed else "passed"), "The code is accurate", accuracy],
-        [verdict("passed" if checks else "failed"), "The property tests", f"{tally}."],
+        Row("failed" if after else "passed", "The code is accurate", accuracy),
+        Row("passed" if checks else "failed", "The property tests", f"{tally}."),
     ]
+
+
+def _lipschitz_row(finding: Finding) -> Row:
+    constant = math(f"L = {latex(shown(finding.values['constant']))}")
+    tightness = (
+        ", and no smaller one works." if finding.values.get("tight") else ", an upper bound."
+    )
+    return Row(finding.verdict, "The Lipschitz constant", (constant, tightness))

@@ -1,11 +1,10 @@
-"""Three classes on a line: the best constant guess, a tutorial's recipe, and true training."""
+"""Three classes on a line: a tutorial's recipe, and beside it true training."""
 
 from itertools import pairwise
 
 import numpy as np
-from sympy import latex
+from sympy import Expr, latex
 
-from derive.costs.findings import Finding
 from verify.core import Array, Multinomial
 from verify.report.document import (
     Block,
@@ -22,48 +21,10 @@ from verify.report.examples.recipe import RATE, SPACING, START, STEPS, RecipeRun
 from verify.report.examples.study import Study
 from verify.report.figures.canvas import Frame
 from verify.report.figures.lines import plot_curves, plot_histories
-from verify.report.figures.points import plot_bands
 from verify.report.sections.class_regions import probability_bands
 from verify.report.wording import listed, number
 
 _RIDGE = 1e-6
-
-
-def guess_section(study: Study[Multinomial], finding: Finding, proof: list[Block]) -> Section:
-    data, x = study.data, study.data.X[:, 0]
-    counts, best = np.bincount(study.groups), finding.values["minimum"]
-    truth = {name: (x, 1.0 * (data.y == k)) for k, name in enumerate(data.classes)}
-    regions = plot_bands(
-        Frame("classes", "The three regions", ("x", "label")), x, study.groups, truth
-    )
-
-    def shares(h: Array) -> Array:
-        scores = np.log(np.column_stack([(1 - h) / 2, h, (1 - h) / 2]))
-        losses = [study.f.value(scores, np.full(len(h), k)) for k in range(len(counts))]
-        return counts[:, None] * np.array(losses) / counts.sum()
-
-    h = np.linspace(0.01, 0.99, 197)
-    curves = {name: (h, share) for name, share in zip(data.classes, shares(h), strict=True)}
-    least = float(shares(np.array([float(best)])).sum())
-    bowl = plot_curves(
-        Frame("shares", "Each class's share of the cost", ("h", "cost")),
-        curves | {"total": (h, shares(h).sum(axis=0))},
-        {f"h = {best}": (float(best), least)},
-    )
-    blocks: list[Block] = [
-        paragraph(
-            r"The data is $x = 0.01, 0.02, \dots, 8.99$, with class A below 3, B from 3 to below "
-            r"6, and C from 6: {} points. Whatever $x$ is, give B the probability $h$ and the "
-            r"other two $(1 - h)/2$ each. The cost is the mean over all {} points.",
-            listed([str(count) for count in counts]),
-            str(counts.sum()),
-        ),
-        Figure([regions, bowl], "The total looks like a bowl, but a plot is no proof."),
-        *proof,
-        paragraph("Here that is {}, at a cost of {}.", math(f"h = {best}"), number(least)),
-    ]
-    results = {"best_guess": {"h": str(best), "cost": least}}
-    return Section("Example 1: the best constant guess", blocks, results)
 
 
 def recipe_section(study: Study[Multinomial], run: RecipeRun) -> Section:
@@ -87,12 +48,7 @@ def recipe_section(study: Study[Multinomial], run: RecipeRun) -> Section:
         Table(["Step", *map(str, range(1, STEPS + 1))], rows, "l" + "r" * STEPS),
         Figure([histories], "Each weight's own cost falls. Those of A and C coincide."),
         paragraph("Differentiating each cost gives its partial derivative exactly:"),
-        *(
-            Equation(
-                rf"\frac{{\partial g_{k}}}{{\partial w_{k}}} = \mathrm{{mean}}\left[{latex(d)}\right]"
-            )
-            for k, d in zip(names, run.partials, strict=True)
-        ),
+        *map(_partial, names, run.partials),
         paragraph(
             "Along the run, these and the differences are never more than {} apart. That is enough "
             "to decide a rounding: the first $w_A$ is {} by differences, and {} by the derivative.",
@@ -103,6 +59,11 @@ def recipe_section(study: Study[Multinomial], run: RecipeRun) -> Section:
     ]
     results = {"recipe": {"weights": run.weights[1:], "largest_disagreement": gap}}
     return Section("Example 2: a tutorial's recipe", blocks, results)
+
+
+def _partial(name: str, of_a_point: Expr) -> Equation:
+    left = rf"\frac{{\partial g_{name}}}{{\partial w_{name}}}"
+    return Equation(rf"{left} = \mathrm{{mean}}\left[{latex(of_a_point)}\right]")
 
 
 def training_section(study: Study[Multinomial], recipe: RecipeRun) -> Section:

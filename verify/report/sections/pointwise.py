@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from derive.analysis import Loss
-from derive.formula.language import y, z
+from derive.formula.language import y
 from derive.formula.notation import latex
 from derive.proof.convexity import Witness
 from derive.proof.wording import assignments, conditions, text
@@ -36,17 +36,17 @@ _REACH = 4.0
 
 def definition(loss: Loss) -> list[Block]:
     formula = loss.formula
-    limits = text(conditions(formula.region, z, y, *formula.ranges)).strip()
+    limits = text(conditions(formula.region, *formula.region)).strip()
     values = text(assignments(formula.values))
-    blocks: list[Block] = [Equation(rf"\ell(z, y) = {latex(formula.general)}")]
-    terms = " ".join(filter(None, [limits, values and f"with {values}"]))
+    terms = f", {limits}" * bool(limits) + f", with {values}" * bool(values)
     return [
-        *blocks,
-        paragraph("This is the loss of the score $z$ and the label $y${}.", terms and f", {terms}"),
+        Equation(rf"\ell(z, y) = {latex(formula.general)}"),
+        paragraph("This is the loss of the score $z$ and the label $y${}.", terms),
+        _notation(),
     ]
 
 
-def notation() -> Paragraph:
+def _notation() -> Paragraph:
     return paragraph(
         r"There are $P$ points $x_p$, each with $N$ inputs and a label $y_p$. "
         r"With a leading 1 a point is $\mathring{x}_p$, and those are the rows of "
@@ -62,7 +62,7 @@ def shape_figure(f: Functions, labels: list[float], setting: Text) -> Figure:
     grid = np.linspace(max(middle - _REACH, scores.low), min(middle + _REACH, scores.high), 801)
 
     def curve(function: str, label: float) -> tuple[Array, Array]:
-        return grid, where_defined(f, partial(getattr(f, function), y=label), grid[:])
+        return grid, where_defined(f, partial(getattr(f, function), y=label), grid)
 
     panels = [
         plot_curves(
@@ -83,7 +83,7 @@ def typical_labels(loss: Loss) -> list[float]:
     labels = loss.formula.labels
     if labels.points:
         return [float(label) for label in reversed(labels.points)]
-    return list(dict.fromkeys(inside(labels, label) for label in (1.0, 3.0)))[:2]
+    return list(dict.fromkeys(inside(labels, label) for label in (1.0, -1.0, 3.0)))[:2]
 
 
 def convexity_section(loss: Loss, f: Functions, proofs: ProofWriter) -> Section:
@@ -112,20 +112,34 @@ def meaning_section(loss: Loss, proofs: ProofWriter) -> Section:
     return Section("What does a score mean?", blocks)
 
 
+@np.errstate(all="ignore")
 def _chord(witness: Witness, f: Functions) -> Figure:
     parameters = {str(name): float(value) for name, value in witness.parameters.items()}
     value = partial(f(**parameters).value, y=float(witness.y))
     scores = np.array(witness.chord, dtype=float)
-    grid = padded(scores, 600, margin=0.6)
-    curve = grid, where_defined(f, value, grid)
-    frame = Frame("chord", "The chord that shows it", ("score z", "ℓ"))
-    left, middle, right = (math(latex(score)) for score in witness.chord)
+    grid = padded(scores, 600, margin=0.25)
+    heights, curve = where_defined(f, value, scores), where_defined(f, value, grid)
+
+    def less_chord(at: Array, losses: Array) -> Array:
+        slope = (heights[2] - heights[0]) / (scores[2] - scores[0])
+        return losses - heights[0] - slope * (at - scores[0])
+
+    panels = [
+        plot_chord(Frame("chord", "The chord", ("score z", "ℓ")), (grid, curve), scores, heights),
+        plot_chord(
+            Frame("chord-gap", "The same, less the chord", ("score z", "ℓ − chord")),
+            (grid, less_chord(grid, curve)),
+            scores,
+            less_chord(scores, heights),
+        ),
+    ]
+    left, middle, right = (math(f"z = {latex(score)}") for score in witness.chord)
     caption = prose(
-        "A convex loss never rises above a chord. With {}, this one is above the chord from $z =$ "
-        "{} to {} at the midpoint, {}.",
+        "A convex loss never rises above a chord. With {}, this one is above the chord from {} "
+        "to {} at the midpoint, {}.",
         text(assignments({y: witness.y, **witness.parameters})),
         left,
         right,
         middle,
     )
-    return Figure([plot_chord(frame, curve, scores, where_defined(f, value, scores))], caption)
+    return Figure(panels, caption)
