@@ -201,7 +201,8 @@ def test_misuse_names_the_cause(library, params, sample, loss, options, settings
 
 
 @pytest.mark.parametrize(
-    ("loss", "target"), [("focal", "classes"), ("multinomial", "three_classes")]
+    ("loss", "target"),
+    [("squared_hinge", "classes"), ("pinball", "amounts"), ("multinomial", "three_classes")],
 )
 def test_pickled_and_exported_objectives_train_alike(
     library, params, sample, lossproof, tmp_path, loss, target
@@ -211,7 +212,8 @@ def test_pickled_and_exported_objectives_train_alike(
     assert "import verify" not in path.read_text(encoding="utf-8")
     assert "from verify" not in path.read_text(encoding="utf-8")
     ours = library.objective(loss)
-    expected = ours.predict_proba(ours.train(params, library.data(X, y), 5), X)
+    expected = ours.scores(ours.train(params, library.data(X, y), 5), X)
     for copy in (pickle.loads(pickle.dumps(ours)), runpy.run_path(str(path))["objective"]):
-        found = copy.predict_proba(copy.train(params, library.data(X, y), 5), X)
-        np.testing.assert_allclose(found, expected, atol=1e-6)
+        booster = copy.train(params, library.data(X, y), 5)
+        np.testing.assert_allclose(copy.scores(booster, X), expected, atol=1e-6)
+        np.testing.assert_array_equal(copy.predict(booster, X), ours.predict(booster, X))

@@ -46,7 +46,9 @@ class LightGBMObjective(Objective):
 
         given = estimator.get_params()
         objective, start = self._begin(given, y, sample_weight)
-        params = {name: value for name, value in self._defaults(start).items() if name not in given}
+        # A custom objective crashes LightGBM if a small table has all its features filtered out.
+        defaults = self._defaults(start) | {"feature_pre_filter": False}
+        params = {name: value for name, value in defaults.items() if name not in given}
         model = clone(estimator).set_params(**params, objective=objective.derivatives)
         options = {
             "sample_weight": sample_weight,

@@ -92,7 +92,7 @@ class Objective(ABC):
         if labels.ndim != 1 or weights.shape != labels.shape:
             raise InputError("Give one label, and at most one weight, for each row.")
         if not (weights >= 0).all() or not 0 < weights.sum() < np.inf:
-            raise InputError("Weights must be finite, 0 or more, and not all 0.")
+            raise InputError("Weights must be finite, not negative, and not all zero.")
         if isinstance(self.loss, MulticlassLoss):
             return self.loss.best_constant(labels, weights, classes)
         return np.array([self.loss.best_constant(labels, weights)])

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import optimize
 
 from verify.errors import InputError
 
@@ -65,8 +66,6 @@ class ScalarLoss:
 
     def best_constant(self, y: Array, weights: Array) -> Array:
         """The score with the least cost: the best of a few, then downhill to a zero slope."""
-        from scipy.optimize import brentq
-
         y, shares = self._signed(y), weights / weights.sum()
 
         def slope(z: float) -> float:
@@ -82,7 +81,8 @@ class ScalarLoss:
         downhill = -np.sign(slope(start))
         for end in start + downhill * step * 2.0 ** np.arange(11):
             if slope(end) * downhill > 0:
-                return self._inside(brentq(slope, start, end, xtol=step * 1e-13, maxiter=500))
+                root = optimize.brentq(slope, start, end, xtol=step * 1e-13, maxiter=500)
+                return self._inside(root)
         # No slope turns. A bounded loss has given up on a class here, and would never learn it.
         return self._inside(start if convex or self.is_residual else 0.0)
 
