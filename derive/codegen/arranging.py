@@ -1,6 +1,6 @@
 """Choose an order of operations for a rewritten expression, so that nothing overflows early."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import nextafter
 
@@ -103,7 +103,11 @@ class Arranger:
             forms = [self._atom(atom) ** decays.pop(atom) for atom in apart]
         exponent = Add(*exponents, *(atom.args[0] * power for atom, power in decays.items()))
         pieces = 2 if self.careful else 1
-        return forms if exponent == 0 else [*forms, self._atom(Exp(exponent / pieces)) ** pieces]
+        return (
+            forms
+            if normal(exponent) == 0
+            else [*forms, self._atom(Exp(exponent / pieces)) ** pieces]
+        )
 
     def _power(self, base: Expr, exponent: Expr) -> Expr:
         if base == 1:
@@ -121,7 +125,7 @@ class Arranger:
     def _atom(self, atom: Expr) -> Expr:
         if not atom.args:
             return atom
-        plain = Arranger(self.guide, self.scaled, leading=self.leading)
+        plain = replace(self, careful=False)
         return atom.func(*(opened(plain(argument)) for argument in atom.args))
 
     def _guarded(self, form: Expr, factors: dict[Expr, int]) -> Expr:

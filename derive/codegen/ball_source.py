@@ -9,7 +9,7 @@ from derive.formula.definition import Formula
 from derive.formula.language import branch, elementary, unfold, y, z
 
 SUPPORT = '''\
-def _exact_where_nan(fast: Floats, formulas: Any, order: int, *point: Floats) -> Floats:
+def _exact_where_nan(fast: ArrayLike, formulas: Any, order: int, *point: Floats) -> Floats:
     """Where no fast form is accurate, `fast` is NaN. Fill those in by ball arithmetic."""
     result = np.array(np.broadcast_to(fast, point[0].shape))
     for k in np.flatnonzero(np.isnan(result)):

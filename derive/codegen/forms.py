@@ -24,11 +24,12 @@ U = Symbol("u")  # the variable of a helper
 group = Function("group")  # brackets that SymPy will not multiply out
 choice = Function("choice")  # choice(condition, if it holds, if not)
 below, up_to, same = map(Function, ["below", "up_to", "same"])
+fragile = Function("fragile")  # like `below`, as a sign that digits have been lost
 horner = Function("horner")  # horner(u, a note on its error, c₀, c₁, …)
 slow = Function("slow")()  # no fast form holds here
 
 _COSTS = {group: 0, Power: 30, erfcx: 60, erfc: 60, sympy.erf: 60, erfc_tail: 120, slow.func: 9999}
-_COSTS |= dict.fromkeys(TAILS, 70) | {choice: 4, below: 1, up_to: 1, same: 1}
+_COSTS |= dict.fromkeys(TAILS, 70) | {choice: 4, below: 1, up_to: 1, same: 1, fragile: 1}
 
 
 @lru_cache(maxsize=4096)

@@ -15,6 +15,7 @@ from derive.codegen.printer import WIDTH, FormPrinter, in_words
 from derive.codegen.stabiliser import Stabilised, stabilise
 from derive.formula.definition import Formula, define
 from derive.formula.domains import REAL, Domain
+from derive.formula.language import clip
 from derive.formula.notation import plain
 
 NAMES = ("value", "derivative", "second_derivative")
@@ -53,7 +54,12 @@ class Code:
 
     @cached_property
     def response(self) -> Stabilised | None:
-        return self.meaning and stabilise(self.meaning, orders=1)
+        if self.meaning is None or self.meaning.expression.func is not clip:
+            return self.meaning and stabilise(self.meaning, orders=1)
+        # Clipping an accurate result is accurate, and spares the search two seams.
+        inner, *ends = self.meaning.expression.args
+        found = stabilise(replace(self.meaning, expression=inner), orders=1)
+        return replace(found, formula=self.meaning, forms=(clip(*found.forms, *ends),))
 
     @property
     def slow_places(self) -> list[str]:
@@ -194,7 +200,8 @@ def _paths_to_slow(form: Expr) -> Iterator[tuple[str, ...]]:
         yield ()
     elif form.func is choice:
         for holds, case in zip((True, False), form.args[1:], strict=True):
-            yield from ((in_words(form.args[0], holds), *rest) for rest in _paths_to_slow(case))
+            words = in_words(form.args[0], holds)
+            yield from ((words, *rest) if words else rest for rest in _paths_to_slow(case))
     elif form.has(slow):
         for argument in form.args:
             yield from _paths_to_slow(argument)

@@ -22,6 +22,10 @@ def cut(function: Expr, region: Region, jumps: bool) -> Expr:
     With `jumps`, a value taken only on a seam gets a leaf too. Derivatives have no use for it.
     """
     function = unfold(function)
+    for name, domain in region.items():
+        if domain.points is not None and function.has(name):  # a flag, which is one of two values
+            low, high = (function.xreplace({name: end}) for end in domain.points)
+            return choice(same(name, domain.low), cut(low, region, jumps), cut(high, region, jumps))
     seam = _next_seam(function, region)
     if seam is None:
         return piece(function)

@@ -11,7 +11,20 @@ from scipy import special
 from sympy import Expr, Float, Function, Mul, Rational, S, Symbol
 from sympy.printing.numpy import NumPyPrinter
 
-from derive.codegen.forms import SIZE, U, X, below, choice, group, horner, opened, same, slow, up_to
+from derive.codegen.forms import (
+    SIZE,
+    U,
+    X,
+    below,
+    choice,
+    fragile,
+    group,
+    horner,
+    opened,
+    same,
+    slow,
+    up_to,
+)
 from derive.codegen.series import helper
 from derive.formula.language import ROWS, absolute, expm1, log1p, z
 from derive.rewriting.heads import TAILS, Exp, Log, Power, erfc_tail, erfcx
@@ -21,10 +34,10 @@ _SHORT = 64  # a longer part gets a line and a name of its own
 
 _CALLS = {Exp: "np.exp", Log: "np.log", erfcx: "special.erfcx", choice: "np.where"}
 _CALLS |= {head: row.numpy for head, row in ROWS.items() if row.numpy}
-_COMPARISONS = {below: ("<", ">"), up_to: ("<=", ">="), same: ("==", "==")}
+_COMPARISONS = {below: ("<", ">"), up_to: ("<=", ">="), same: ("==", "=="), fragile: ("<", ">")}
 _HELPED = (*TAILS, erfc_tail)
 _STEMS = {Exp: "t", expm1: "e", Log: "log", log1p: "log", Power: "power", absolute: "size"}
-_STEMS |= dict.fromkeys(_COMPARISONS, "inside") | {choice: "case"}
+_STEMS |= dict.fromkeys(_COMPARISONS, "inside") | {choice: "case", fragile: "fragile"}
 
 
 class FormPrinter(NumPyPrinter):
@@ -234,6 +247,8 @@ def _horner(coefficients: Sequence[Expr]) -> list[str]:
 
 def in_words(condition: Expr, holds: bool) -> str:
     """A condition or its opposite, for a reader."""
+    if condition.func is fragile:
+        return "its fast form would lose digits" if holds else ""
     signs = {below: ("≥", "<"), up_to: (">", "≤"), same: ("≠", "=")}[condition.func]
     left, right = (_Inline().doprint(opened(side)).replace("np.", "") for side in condition.args)
     return f"{left} {signs[holds]} {right}"

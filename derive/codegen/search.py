@@ -10,7 +10,8 @@ from sympy import Expr, Float, S
 from derive.balls.contract import Array
 from derive.codegen import candidates
 from derive.codegen.balancing import balanced
-from derive.codegen.forms import SIZE, X, as_written, choice, cost, opened, slow
+from derive.codegen.caution import cautious
+from derive.codegen.forms import SIZE, X, as_written, below, choice, cost, opened, slow
 from derive.codegen.merging import Mask
 from derive.codegen.printer import compiled
 from derive.codegen.regimes import Covering
@@ -18,7 +19,7 @@ from derive.codegen.sampling import Points
 from derive.formula.language import absolute, differentiate, y
 
 _TELLING_SIZES = (-1e4, 1e4, -1e-4, 1e-4, -1e20, 1e20)
-_MOST_FAILURES = 10
+_MOST_FAILURES, _MOST_CAUTIOUS = 10, 12
 _MOST_GUIDES, _MOST_RETRIES = 14, 3  # in one round
 
 
@@ -35,6 +36,7 @@ class Pool:
     guides: list[candidates.Point] = field(default_factory=list)
     exhausted: list[float] = field(default_factory=list)
     chosen: Expr = slow
+    hopeless: bool = False  # whether thresholds have been given up on
 
     def __post_init__(self) -> None:
         self.expression = differentiate(self.function, X, self.order)
@@ -72,6 +74,22 @@ class Search:
             if not (form.has(slow) and self._try_everything(~self.judge(form))):
                 return form
         return self._covered(shared)
+
+    def careful(self) -> Expr:
+        """On each side of 0, the form that is right or slow at every point, and slow least often."""
+        self._measure(self.pool.forms)
+        negative = self.points[X] < 0
+        sides = [self._careful_on(side) for side in (negative, ~negative) if side.any()]
+        return sides[0] if len(set(sides)) == 1 else choice(below(X, 0), *sides)
+
+    def _careful_on(self, side: Mask) -> Expr:
+        ordinary = side & (np.abs(self.points[X]) < 30)
+        ranked = sorted(self.holds, key=lambda f: (-self.holds[f][ordinary].sum(), cost(f)))
+        forms = [slow, *(cautious(form) for form in ranked[:_MOST_CAUTIOUS] if form.args)]
+        results = np.array(compiled(forms)(self.points))
+        right = (self.low <= results) & (results <= self.high)
+        safe = (right | np.isnan(results))[:, side].all(axis=1)
+        return forms[int(np.argmax(safe * right[:, ordinary].sum(axis=1)))]
 
     def _try_everything(self, failing: Mask) -> bool:
         """Each point may have its form, and yet no threshold part them. Look for better forms."""

@@ -3,8 +3,9 @@
 Forms are chosen to use at most half of the error that is allowed. All this is testing, not proof.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
 from time import thread_time
 
 import numpy as np
@@ -14,7 +15,7 @@ from derive.balls.contract import MOVE, Array
 from derive.codegen.arranging import Zeros
 from derive.codegen.charts import Chart, charts
 from derive.codegen.evidence import Evidence
-from derive.codegen.forms import SIZE, X, as_written, bracketed, opened, parts, slow
+from derive.codegen.forms import SIZE, X, as_written, bracketed, opened, parts, slow, up_to
 from derive.codegen.merging import Mask, joined
 from derive.codegen.pieces import cut, piece, seams
 from derive.codegen.printer import compiled
@@ -25,10 +26,11 @@ from derive.formula.definition import Formula
 from derive.formula.domains import REAL
 from derive.formula.language import absolute, y, z
 
-_ROUNDS = 8
-_SECONDS, _LAST_SECONDS = 6.0, 2.0  # of CPU: to look for forms, and then to settle on some
+_ROUNDS, _WARY_ROUNDS = 6, 3
+_SECONDS, _LAST_SECONDS = 6.0, 3.0  # of CPU: to look for forms, and then to settle on some
 _SHARES = (0.5, 0.75)  # of the allowed error: the second only where the first leaves points slow
 _CHECKED_SHARE = 0.8
+_MODEST = S(5)
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,20 @@ class Stabilised:
 
 def stabilise(formula: Formula, orders: int = 3) -> Stabilised:
     """Forms for the first `orders` of ℓ, ℓ′, ℓ″. Where no fast one holds, they are `slow`."""
-    return _Stabiliser(formula, orders).run()
+    found = _Stabiliser(formula, orders).run()
+    wide = {name: span for name, span in formula.ranges.items() if span.low < _MODEST < span.high}
+    if not (wide and any(form.has(slow) for form in found.forms)):
+        return found
+    # A huge exponent is beyond floats. That is no reason to be slow for the usual ones.
+    modest = {name: replace(span, high=_MODEST, high_closed=True) for name, span in wide.items()}
+    narrow = _Stabiliser(replace(formula, ranges={**formula.ranges, **modest}), orders).run()
+    forms = (
+        reduce(lambda inner, name: choice(up_to(name, _MODEST), inner, slow), wide, fast)
+        if form.has(slow) and not fast.has(slow)
+        else form
+        for form, fast in zip(found.forms, narrow.forms, strict=True)
+    )
+    return replace(found, forms=tuple(forms))
 
 
 class _Stabiliser:
@@ -74,25 +89,26 @@ class _Stabiliser:
         first = [sampler.edges(), sampler.spread(300 * sampler.breadth), self._landmarks(())]
         evidence = self._gathered(together(first))
         evidence.require_reference(self.orders)
-        for attempt in range(_ROUNDS):
-            forms = tuple(self._form(order, evidence) for order in self.orders)
+        forms, verdicts = [slow for _ in self.orders], [False for _ in self.orders]
+        for attempt in range(_ROUNDS + _WARY_ROUNDS):
+            wary = attempt >= _ROUNDS or (attempt > 0 and thread_time() > self.deadline)
+            for order in np.flatnonzero(np.logical_not(verdicts)).tolist():
+                forms[order] = self._form(order, evidence, wary)
             # Forms that were mended to fit some points must stand up to more fresh ones.
             for _ in range(3 if attempt else 1):
                 evidence = Evidence.pooled([evidence, self._gathered(self._fresh(forms))])
                 if not all(verdicts := self._passes(forms, evidence)):
                     break
-            else:
-                return Stabilised(self.formula, forms, hints, evidence)
-            if thread_time() > self.deadline + _LAST_SECONDS:
+            if all(verdicts) or thread_time() > self.deadline + _LAST_SECONDS:
                 break
-        forms = tuple(form if good else slow for form, good in zip(forms, verdicts, strict=True))
-        return Stabilised(self.formula, forms, hints, evidence)
+        checked = tuple(form if good else slow for form, good in zip(forms, verdicts, strict=True))
+        return Stabilised(self.formula, checked, hints, evidence)
 
-    def _fresh(self, forms: tuple[Expr, ...]) -> Points:
+    def _fresh(self, forms: Sequence[Expr]) -> Points:
         spread = self.sampler.spread(200 * self.sampler.breadth)
         return together([self._landmarks(forms), self.sampler.suspects(compiled(forms)), spread])
 
-    def _passes(self, forms: tuple[Expr, ...], evidence: Evidence) -> list[bool]:
+    def _passes(self, forms: Sequence[Expr], evidence: Evidence) -> list[bool]:
         values = np.array(compiled(forms)(evidence.points))
         low, high = (bound[: len(forms)] for bound in evidence.bounds(_CHECKED_SHARE))
         deferred = np.array([[form.has(slow)] for form in forms]) & np.isnan(values)
@@ -109,7 +125,7 @@ class _Stabiliser:
             at_seam |= (left != middle) | (middle != right)
         return Evidence.gathered(self.formula.expression, self.formula, points, at_seam)
 
-    def _landmarks(self, forms: tuple[Expr, ...]) -> Points:
+    def _landmarks(self, forms: Sequence[Expr]) -> Points:
         """Seams and the zeros of sums in the formula; once there is code, its roots and overflows."""
         if forms:
             conditions = [seam for form in forms for seam in seams(form)]
@@ -133,7 +149,7 @@ class _Stabiliser:
         )
         return list(dict.fromkeys(found))
 
-    def _form(self, order: int, evidence: Evidence) -> Expr:
+    def _form(self, order: int, evidence: Evidence, wary: bool) -> Expr:
         forms = []
         for chart, trees in zip(self.charts, self.trees, strict=True):
             condition = S.One if chart.condition is None else chart.condition
@@ -141,7 +157,9 @@ class _Stabiliser:
                 evidence.points
             )
             bounds = [slope * np.array(evidence.bounds(share))[:, order] for share in _SHARES]
-            leaves = _Leaves(self.pools, order, {**evidence.points, X: x}, np.sort(bounds, axis=1))
+            leaves = _Leaves(
+                self.pools, order, wary, {**evidence.points, X: x}, np.sort(bounds, axis=1)
+            )
             form = leaves.filled(trees[order], inside != 0)
             forms.append(chart.slope ** (order % 2) * bracketed(form) if chart.slope != 1 else form)
         if len(forms) > 1:
@@ -155,6 +173,7 @@ class _Leaves:
 
     pools: dict[tuple[Expr, int], Pool]
     order: int
+    wary: bool  # whether this derivative has failed too often to be trusted to thresholds
     points: Points
     bounds: Array  # for each share, the least and the greatest result
 
@@ -177,10 +196,14 @@ class _Leaves:
         shared = parts(below.chosen) if below and self.order == 1 else frozenset()
         points = {name: values[inside] for name, values in self.points.items()}
         for low, high in self.bounds:
-            pool.chosen = Search(pool, points, low[inside], high[inside]).best(leads, shared)
-            if not pool.chosen.has(slow):
-                break
-        return pool.chosen
+            search = Search(pool, points, low[inside], high[inside])
+            if not (pool.hopeless or self.wary):
+                pool.chosen = search.best(leads, shared)
+                if not pool.chosen.has(slow):
+                    return pool.chosen
+        # With one variable a slow interval is safe. With more, samples cannot trace its outline.
+        pool.hopeless = self.wary or pool.expression.free_symbols != {X}
+        return search.careful() if pool.hopeless else pool.chosen
 
 
 def _placed(form: Expr, chart: Chart) -> Expr:

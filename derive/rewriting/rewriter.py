@@ -107,6 +107,8 @@ class Rewriter:
             return self._exp(c * part.args[0])
         if part.func is Power:
             return self._power_of_part(part.args[0], c * part.args[1])
+        if c.has_free(self.guide.x):
+            return self._exp(c * self._log_of_part(part))
         c = sympy.expand(c)
         whole = sympy.floor(c.as_coeff_Add()[0])
         if part == 1 or c == whole:

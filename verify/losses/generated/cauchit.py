@@ -3,8 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from verify.building.slow import exact_where_nan
-
 Floats = NDArray[np.float64] | float
 
 FACTS = {
@@ -30,7 +28,7 @@ FACTS = {
     "curvature": 0.5141347958600001,
     "kinks": False,
     "jumps": False,
-    "slow": ["ℓ′ everywhere"],
+    "slow": [],
 }
 
 
@@ -40,13 +38,18 @@ def value(z: Floats, y: Floats) -> Floats:
     size = np.abs(z)
     term = np.arctan(1.0 / size)
     log = np.log(0.5 + 0.3183098861837907 * np.arctan(size))
-    term2 = -np.where(size < 0.98, log, np.log1p(-0.3183098861837907 * term))
+    term2 = -np.where(size < 1.0, log, np.log1p(-0.3183098861837907 * term))
     return np.where(margin < 0.0, 1.1447298858494002 - np.log(term), term2)
 
 
 @np.errstate(all="ignore")
 def derivative(z: Floats, y: Floats) -> Floats:
-    return exact_where_nan(np.nan, "-log(atan(y*z)/pi + 1/2)", 1, z=z, y=y)
+    margin = y * z
+    term = 1.0 / np.arctan(1.0 / margin) / (1.0 + 1.0 / margin / margin)
+    term2 = 0.5 + 0.3183098861837907 * np.arctan(margin)
+    term3 = np.where(margin < -1e+308, -0.3183098861837907, term) / margin / margin
+    term4 = -0.3183098861837907 / term2 / (1.0 + margin * margin)
+    return y * np.where(margin <= -1.0, term3, term4)
 
 
 @np.errstate(all="ignore")
@@ -56,17 +59,12 @@ def second_derivative(z: Floats, y: Floats) -> Floats:
     total = 0.5 + 0.3183098861837907 * np.arctan(margin)
     total2 = 1.0 + margin * margin
     term = 0.10132118364233778 / total / total2 / total / total2
-    term2 = 1.0 / margin
-    term3 = np.arctan(term2)
-    term4 = 1.0 + 2.0 * _atan_tail(term2) / margin / margin
-    total3 = 3.141592653589793 - term3
-    term5 = 6.283185307179586 + term2 - 2.0 * term3
-    term6 = term5 / total3 / margin / total3 / margin / margin
-    term7 = -term4 / term3 / margin / term3 / margin / margin / margin
-    total4 = 1.0 + 1.0 / margin / margin
-    case = np.where(size <= 2e+154, np.where(margin <= 0.0, term7, term6), term6)
-    total5 = term + 0.6366197723675814 * margin / total / total2 / total2
-    return np.where(size < 1.0, total5, case / total4 / total4)
+    total3 = term + 0.6366197723675814 * margin / total / total2 / total2
+    term2 = np.arctan(1.0 / margin)
+    term3 = -1.0 / term2 / margin / term2 / margin / margin / margin
+    case = np.where(margin <= -240000000.0, term3, total3)
+    case2 = np.where(size < 2e+154, case, 0.6366197723675814 / margin / margin / margin)
+    return np.where(size < 1.0, total3, case2)
 
 
 @np.errstate(all="ignore")
@@ -75,35 +73,17 @@ def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     size = np.abs(z)
     term = np.arctan(1.0 / size)
     log = np.log(0.5 + 0.3183098861837907 * np.arctan(size))
-    term2 = -np.where(size < 0.98, log, np.log1p(-0.3183098861837907 * term))
+    term2 = -np.where(size < 1.0, log, np.log1p(-0.3183098861837907 * term))
+    term3 = 1.0 / np.arctan(1.0 / margin) / (1.0 + 1.0 / margin / margin)
+    term4 = 0.5 + 0.3183098861837907 * np.arctan(margin)
+    term5 = np.where(margin < -1e+308, -0.3183098861837907, term3) / margin / margin
+    term6 = -0.3183098861837907 / term4 / (1.0 + margin * margin)
     value = np.where(margin < 0.0, 1.1447298858494002 - np.log(term), term2)
-    derivative = exact_where_nan(np.nan, "-log(atan(y*z)/pi + 1/2)", 1, z=z, y=y)
+    derivative = y * np.where(margin <= -1.0, term5, term6)
     return value, derivative
 
 
 @np.errstate(all="ignore")
 def response(z: Floats) -> Floats:
     term = -0.3183098861837907 * np.arctan(1.0 / z)
-    return np.where(z < -1.0, term, 0.5 + 0.3183098861837907 * np.arctan(z))
-
-
-def _series(u: Floats) -> Floats:
-    """For |u| <= 0.5, this series is off by under 3.4e-19."""
-    s = -0.0217163888642623 + u * (0.0 + u * 0.007677270308217663)
-    s = 0.034010946080770564 + u * (0.0 + u * s)
-    s = -0.0418437068005366 + u * (0.0 + u * s)
-    s = 0.047302331153580346 + u * (0.0 + u * s)
-    s = -0.05258769922483725 + u * (0.0 + u * s)
-    s = 0.058819197265153327 + u * (0.0 + u * s)
-    s = -0.06666636637003784 + u * (0.0 + u * s)
-    s = 0.076923062721535 + u * (0.0 + u * s)
-    s = -0.09090909047240354 + u * (0.0 + u * s)
-    s = 0.11111111110304601 + u * (0.0 + u * s)
-    s = -0.14285714285706497 + u * (0.0 + u * s)
-    s = 0.1999999999999997 + u * (0.0 + u * s)
-    return -0.3333333333333333 + u * (0.0 + u * s)
-
-
-def _atan_tail(u: Floats) -> Floats:
-    """(-u + atan(u))/u**3, without its cancellation near 0."""
-    return np.where(np.abs(u) < 0.5, _series(u), (np.arctan(u) - u) / u / u / u)
+    return np.where(z <= -1.0, term, 0.5 + 0.3183098861837907 * np.arctan(z))

@@ -47,39 +47,45 @@ FACTS = {
 def value(z: Floats, y: Floats, c: Floats = 1.0) -> Floats:
     residual = z - y
     size = np.abs(residual)
+    log = np.log1p(size * size / c / c)
     total = 2.0 * np.log(size) + np.log1p(c * c / size / size) - 2.0 * np.log(c)
-    case = np.where(size / c < 20.0, np.log1p(residual * residual / c / c), total)
-    return 0.5 * c * case * c
+    case = np.where(size < 6000000.0, log, total)
+    case2 = np.where(residual < 0.0, case, np.where(size < 5000000.0, log, total))
+    return 0.5 * c * case2 * c
 
 
 @np.errstate(all="ignore")
 def derivative(z: Floats, y: Floats, c: Floats = 1.0) -> Floats:
     residual = z - y
-    term = c * c / (1.0 + c * c / residual / residual) / residual
-    term2 = residual / (1.0 + residual * residual / c / c)
-    return np.where(np.abs(residual) < 1.0, term2, term)
+    size = np.abs(residual)
+    term = c * np.where(residual < 0.0, -1.0, 1.0) * c / size / (1.0 + c * c / size / size)
+    return np.where(size < 1.0, residual / (1.0 + size * size / c / c), term)
 
 
 @np.errstate(all="ignore")
 def second_derivative(z: Floats, y: Floats, c: Floats = 1.0) -> Floats:
     residual = z - y
-    total = c * c + residual * residual
-    term = c / residual
-    total2 = 1.0 + c * c / residual / residual
-    term2 = -(term - 1.0) * (-1.0 - term) / total2 / residual / total2 / residual
-    term3 = (c - residual) * (c + residual) / total / total
-    return c * np.where(np.abs(residual) < 1.0, term3, term2) * c
+    size = np.abs(residual)
+    total = c * c + size * size
+    term = c / size
+    total2 = 1.0 + c * c / size / size
+    term2 = (1.0 + term) * (term - 1.0) / size / total2 / size / total2
+    return c * np.where(size < 1.0, -(c + size) * (size - c) / total / total, term2) * c
 
 
 @np.errstate(all="ignore")
 def value_and_derivative(z: Floats, y: Floats, c: Floats = 1.0) -> tuple[Floats, Floats]:
     residual = z - y
+    inside = residual < 0.0
     size = np.abs(residual)
-    term = residual * residual / c / c
-    total = 2.0 * np.log(size) + np.log1p(c * c / size / size) - 2.0 * np.log(c)
-    term2 = c * c / (1.0 + c * c / residual / residual) / residual
-    value = 0.5 * c * np.where(size / c < 20.0, np.log1p(term), total) * c
-    derivative = np.where(size < 1.0, residual / (1.0 + term), term2)
+    term = size * size / c / c
+    log = np.log1p(term)
+    term2 = c * c / size / size
+    total = 2.0 * np.log(size) + np.log1p(term2) - 2.0 * np.log(c)
+    case = np.where(size < 6000000.0, log, total)
+    term3 = c * np.where(inside, -1.0, 1.0) * c / size / (1.0 + term2)
+    value = 0.5 * c * np.where(inside, case, np.where(size < 5000000.0, log, total)) * c
+    derivative = np.where(size < 1.0, residual / (1.0 + term), term3)
     return value, derivative
 
 

@@ -36,17 +36,16 @@ FACTS = {
 def value(z: Floats, y: Floats) -> Floats:
     t = np.exp(z)
     term = -t
-    term2 = _exp_tail(term)
-    total = t * term2 - z - t * term2 * _log_tail(-t * term2) * t * term2
-    return np.where(y == 1.0, np.where(z < 0.0, total, -np.log1p(-np.exp(term))), t)
+    case = np.where(z <= -40.0, z, np.log(-np.expm1(term)))
+    return np.where(y == 1.0, -np.where(z < 0.0, case, np.log1p(-np.exp(term))), t)
 
 
 @np.errstate(all="ignore")
 def derivative(z: Floats, y: Floats) -> Floats:
     t = np.exp(z)
     term = -t
-    case = np.where(z < 20.0, -np.exp(term) / (1.0 - t * _exp_tail(term)), 0.0)
-    return np.where(y == 1.0, case, t)
+    term2 = np.exp(term) * np.where(np.abs(z) < 40.0, t / np.expm1(term), -1.0)
+    return np.where(y == 1.0, term2, t)
 
 
 @np.errstate(all="ignore")
@@ -64,12 +63,11 @@ def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     inside = y == 1.0
     t = np.exp(z)
     term = -t
-    term2 = _exp_tail(term)
-    term3 = t * term2
+    e = np.expm1(term)
     t2 = np.exp(term)
-    total = term3 - z - t * term2 * _log_tail(-t * term2) * t * term2
-    value = np.where(inside, np.where(z < 0.0, total, -np.log1p(-t2)), t)
-    derivative = np.where(inside, np.where(z < 20.0, -t2 / (1.0 - term3), 0.0), t)
+    term2 = -np.where(z < 0.0, np.where(z <= -40.0, z, np.log(-e)), np.log1p(-t2))
+    value = np.where(inside, term2, t)
+    derivative = np.where(inside, t2 * np.where(np.abs(z) < 40.0, t / e, -1.0), t)
     return value, derivative
 
 
@@ -91,21 +89,3 @@ def _series(u: Floats) -> Floats:
 def _exp_tail(u: Floats) -> Floats:
     """(-u + expm1(u))/u**2, without its cancellation near 0."""
     return np.where(np.abs(u) < 0.5, _series(u), (np.expm1(u) - u) / u / u)
-
-
-def _series2(u: Floats) -> Floats:
-    """For |u| <= 0.25, this series is off by under 1.1e-18."""
-    s = -0.05318622931239745 + u * (0.06929858803109451 + u * -0.06688652858296823)
-    s = -0.06267904985061223 + u * (0.05662805187062101 + u * s)
-    s = -0.07142048339136382 + u * (0.06682072258908973 + u * s)
-    s = -0.083333558222621 + u * (0.07691671913222851 + u * s)
-    s = -0.09999999620519132 + u * (0.09090924866909983 + u * s)
-    s = -0.12500000003670664 + u * (0.11111110881846645 + u * s)
-    s = -0.1666666666664866 + u * (0.14285714287515633 + u * s)
-    s = -0.25000000000000033 + u * (0.19999999999993576 + u * s)
-    return -0.5 + u * (0.3333333333333334 + u * s)
-
-
-def _log_tail(u: Floats) -> Floats:
-    """(-u + log1p(u))/u**2, without its cancellation near 0."""
-    return np.where(np.abs(u) < 0.25, _series2(u), (np.log1p(u) - u) / u / u)

@@ -50,9 +50,9 @@ def value(z: Floats, y: Floats, c: Floats = 1.0) -> Floats:
     term = size / c
     term2 = -_log_tail(term) * size * size
     term3 = c * (c * np.log(c) + size - c * np.log(size) - c * np.log1p(c / size))
-    case = np.where(size <= 1.7976931348623157e+308, term3, np.inf)
-    case2 = np.where(term < 40.0, term2, np.where(size < np.inf, term3, np.inf))
-    return np.where(residual < 0.0, np.where(term < 50.0, term2, case), case2)
+    case = np.where(size < np.inf, term3, np.inf)
+    case2 = np.where(term < 200.0, term2, case)
+    return np.where(residual < 0.0, case2, np.where(term < 100.0, term2, case))
 
 
 @np.errstate(all="ignore")
@@ -60,8 +60,8 @@ def derivative(z: Floats, y: Floats, c: Floats = 1.0) -> Floats:
     residual = z - y
     size = np.abs(residual)
     total = 1.0 + c / size
-    case = np.where(size <= 1.0, -size / (c + size), -1.0 / total)
-    return c * np.where(residual < 0.0, case, 1.0 / total)
+    case = np.where(size < 1.0, -size / (1.0 + size / c), -c / total)
+    return np.where(residual < 0.0, case, c / total)
 
 
 @np.errstate(all="ignore")
@@ -80,12 +80,12 @@ def value_and_derivative(z: Floats, y: Floats, c: Floats = 1.0) -> tuple[Floats,
     term2 = -_log_tail(term) * size * size
     term3 = c / size
     term4 = c * (c * np.log(c) + size - c * np.log(size) - c * np.log1p(term3))
-    case = np.where(size <= 1.7976931348623157e+308, term4, np.inf)
-    case2 = np.where(term < 40.0, term2, np.where(size < np.inf, term4, np.inf))
+    case = np.where(size < np.inf, term4, np.inf)
+    case2 = np.where(term < 200.0, term2, case)
     total = 1.0 + term3
-    case3 = np.where(size <= 1.0, -size / (c + size), -1.0 / total)
-    value = np.where(inside, np.where(term < 50.0, term2, case), case2)
-    derivative = c * np.where(inside, case3, 1.0 / total)
+    case3 = np.where(size < 1.0, -size / (1.0 + term), -c / total)
+    value = np.where(inside, case2, np.where(term < 100.0, term2, case))
+    derivative = np.where(inside, case3, c / total)
     return value, derivative
 
 

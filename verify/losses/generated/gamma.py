@@ -34,19 +34,19 @@ FACTS = {
 
 @np.errstate(all="ignore")
 def value(z: Floats, y: Floats) -> Floats:
-    t = np.exp(-0.5 * z)
     total = 1.0 + z
-    total2 = (y - 0.36787944117144233) * _series(total) + _series2(total)
-    case = np.where(z < -1.2, z + t * y * t, total2)
-    case2 = np.where(np.abs(z - np.log(y)) <= 800.0, case, np.inf)
-    return np.where(z <= -0.9, case2, z + y * np.exp(-z))
+    t = np.exp(-0.5 * z)
+    total2 = z + t * y * t
+    total3 = (y - 0.36787944117144233) * _series(total) + _series2(total)
+    case = np.where(z <= -40000.0, np.inf, np.where(np.abs(total) < 0.4, total3, total2))
+    term = np.exp(-z) * (y + np.exp(z) * z)
+    return np.where(z < 0.0, np.where(np.abs(z - y) / np.abs(y) < 1.1, term, case), total2)
 
 
 @np.errstate(all="ignore")
 def derivative(z: Floats, y: Floats) -> Floats:
     t = np.exp(-0.5 * z)
-    term = -np.exp(-z) * ((y - 1.0) - np.expm1(z))
-    return np.where(np.abs(z) < 1.0, term, 1.0 - t * y * t)
+    return np.where(np.abs(z) < 1.0, -t * ((y - 1.0) - np.expm1(z)) * t, 1.0 - t * y * t)
 
 
 @np.errstate(all="ignore")
@@ -57,15 +57,16 @@ def second_derivative(z: Floats, y: Floats) -> Floats:
 
 @np.errstate(all="ignore")
 def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
+    total = 1.0 + z
     t = np.exp(-0.5 * z)
     term = t * y * t
-    total = 1.0 + z
-    total2 = (y - 0.36787944117144233) * _series(total) + _series2(total)
-    case = np.where(z < -1.2, z + term, total2)
-    t2 = np.exp(-z)
-    case2 = np.where(np.abs(z - np.log(y)) <= 800.0, case, np.inf)
-    value = np.where(z <= -0.9, case2, z + y * t2)
-    derivative = np.where(np.abs(z) < 1.0, -t2 * ((y - 1.0) - np.expm1(z)), 1.0 - term)
+    total2 = z + term
+    total3 = (y - 0.36787944117144233) * _series(total) + _series2(total)
+    case = np.where(z <= -40000.0, np.inf, np.where(np.abs(total) < 0.4, total3, total2))
+    term2 = np.exp(-z) * (y + np.exp(z) * z)
+    case2 = np.where(np.abs(z - y) / np.abs(y) < 1.1, term2, case)
+    value = np.where(z < 0.0, case2, total2)
+    derivative = np.where(np.abs(z) < 1.0, -t * ((y - 1.0) - np.expm1(z)) * t, 1.0 - term)
     return value, derivative
 
 

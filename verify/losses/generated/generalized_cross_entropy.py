@@ -3,8 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from verify.building.slow import exact_where_nan
-
 Floats = NDArray[np.float64] | float
 
 FACTS = {
@@ -47,52 +45,45 @@ FACTS = {
 
 @np.errstate(all="ignore")
 def value(z: Floats, y: Floats, q: Floats = 0.7) -> Floats:
-    size = np.abs(z)
-    log = np.log1p(np.exp(-size))
     margin = y * z
-    term = np.where(margin < 0.0, -np.expm1(-q * size), 0.0) + np.expm1(q * log)
-    return np.exp(-q * log) * term / q
+    log = np.log1p(np.exp(-margin))
+    return np.where(margin <= -700.0, 1.0 / q, np.exp(-q * log) * np.expm1(q * log) / q)
 
 
 @np.errstate(all="ignore")
 def derivative(z: Floats, y: Floats, q: Floats = 0.7) -> Floats:
     margin = y * z
     t = np.exp(margin)
-    power = np.power(1.0 / (1.0 + np.exp(-margin)), q)
-    case = np.where(margin < 0.0, np.exp(-q * (np.log1p(t) - margin)), power)
-    return -y * case / (1.0 + t)
+    term = -np.exp(-q * (np.log1p(t) - margin)) / (1.0 + t)
+    return y * np.where(margin < 20000.0, term, 0.0)
 
 
 @np.errstate(all="ignore")
 def second_derivative(z: Floats, y: Floats, q: Floats = 0.7) -> Floats:
     margin = y * z
-    size = np.abs(z)
-    term = -size
-    t = np.exp(term)
-    log = np.log1p(t)
-    total = q - 1.0
-    e = np.expm1(term)
-    term2 = np.exp(-q * (size + log)) * np.where(size <= 1.0, -(total - e), t - q)
-    total2 = 1.0 + t
-    case = np.where(margin < 0.0, term2, -np.exp(-(q * log + size)) * (q * e + total))
-    return case / total2 / total2
+    t = np.exp(margin)
+    total = 1.0 + t
+    term = -margin
+    t2 = np.exp(term)
+    total2 = 1.0 + t2
+    term2 = -(q - 1.0) - q * np.expm1(term)
+    term3 = np.exp(-q * (np.log1p(t) - margin)) * (t - q) / total / total
+    term4 = t2 * np.exp(-q * np.log1p(t2)) * term2 / total2 / total2
+    return np.where(margin <= -1.0, term3, term4)
 
 
 @np.errstate(all="ignore")
 def value_and_derivative(z: Floats, y: Floats, q: Floats = 0.7) -> tuple[Floats, Floats]:
-    size = np.abs(z)
-    log = np.log1p(np.exp(-size))
     margin = y * z
-    inside = margin < 0.0
-    term = np.where(inside, -np.expm1(-q * size), 0.0) + np.expm1(q * log)
+    log = np.log1p(np.exp(-margin))
     t = np.exp(margin)
-    power = np.power(1.0 / (1.0 + np.exp(-margin)), q)
-    value = np.exp(-q * log) * term / q
-    derivative = -y * np.where(inside, np.exp(-q * (np.log1p(t) - margin)), power) / (1.0 + t)
+    term = -np.exp(-q * (np.log1p(t) - margin)) / (1.0 + t)
+    value = np.where(margin <= -700.0, 1.0 / q, np.exp(-q * log) * np.expm1(q * log) / q)
+    derivative = y * np.where(margin < 20000.0, term, 0.0)
     return value, derivative
 
 
 @np.errstate(all="ignore")
 def response(z: Floats, q: Floats = 0.7) -> Floats:
-    value = exact_where_nan(np.where(np.abs(z) < np.inf, 1.0 / (1.0 + np.exp(-(1.0 - q) * z)), np.nan), "sigmoid(z*(1 - q))", 0, z=z, q=q)
-    return value
+    total = 1.0 - q
+    return 1.0 / (1.0 + np.exp(np.where(-total == 0.0, 0.0, -total * z)))

@@ -3,8 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from verify.building.slow import exact_where_nan
-
 Floats = NDArray[np.float64] | float
 
 FACTS = {
@@ -30,13 +28,16 @@ FACTS = {
     "curvature": np.inf,
     "kinks": False,
     "jumps": False,
-    "slow": ["ℓ everywhere"],
+    "slow": [],
 }
 
 
 @np.errstate(all="ignore")
 def value(z: Floats, y: Floats) -> Floats:
-    return exact_where_nan(np.nan, "y - z + exp(-y + z) - 1", 0, z=z, y=y)
+    residual = z - y
+    case = np.where(residual < np.inf, -1.0 - residual, np.exp(residual))
+    term = _exp_tail(residual) * residual * residual
+    return np.where(np.abs(residual) < np.inf, term, case)
 
 
 @np.errstate(all="ignore")
@@ -54,9 +55,26 @@ def second_derivative(z: Floats, y: Floats) -> Floats:
 @np.errstate(all="ignore")
 def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     residual = z - y
-    return exact_where_nan(np.nan, "y - z + exp(-y + z) - 1", 0, z=z, y=y), np.expm1(residual)
+    case = np.where(residual < np.inf, -1.0 - residual, np.exp(residual))
+    term = _exp_tail(residual) * residual * residual
+    return np.where(np.abs(residual) < np.inf, term, case), np.expm1(residual)
 
 
 @np.errstate(all="ignore")
 def response(z: Floats) -> Floats:
     return z
+
+
+def _series(u: Floats) -> Floats:
+    """For |u| <= 0.5, this series is off by under 2.0e-18."""
+    s = 2.505191373806113e-08 + u * (2.0962957689070267e-09 + u * 1.6121292492410324e-10)
+    s = 2.7557319516047245e-06 + u * (2.7557076624936126e-07 + u * s)
+    s = 0.00019841269841056842 + u * (2.4801587616171022e-05 + u * s)
+    s = 0.0083333333333334 + u * (0.0013888888888704525 + u * s)
+    s = 0.16666666666666666 + u * (0.04166666666666706 + u * s)
+    return 0.5 + u * s
+
+
+def _exp_tail(u: Floats) -> Floats:
+    """(-u + expm1(u))/u**2, without its cancellation near 0."""
+    return np.where(np.abs(u) < 0.5, _series(u), (np.expm1(u) - u) / u / u)

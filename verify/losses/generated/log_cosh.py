@@ -35,17 +35,18 @@ FACTS = {
 @np.errstate(all="ignore")
 def value(z: Floats, y: Floats) -> Floats:
     residual = z - y
-    size = np.abs(residual)
     e = np.expm1(residual)
     log = np.log1p(0.5 * e * np.exp(-residual) * e)
-    return np.where(size < 30.0, log, size - 0.6931471805599453)
+    case = np.where(residual <= -30.0, -0.6931471805599453 - residual, log)
+    case2 = np.where(residual < 30.0, log, residual - 0.6931471805599453)
+    return np.where(residual < 0.0, case, case2)
 
 
 @np.errstate(all="ignore")
 def derivative(z: Floats, y: Floats) -> Floats:
     residual = z - y
-    term = 2.0 * residual
-    return np.where(residual < 30.0, np.expm1(term) / (1.0 + np.exp(term)), 1.0)
+    t = np.exp(-residual)
+    return np.where(residual <= -30.0, -1.0, -np.expm1(-2.0 * residual) / (1.0 + t * t))
 
 
 @np.errstate(all="ignore")
@@ -59,12 +60,14 @@ def second_derivative(z: Floats, y: Floats) -> Floats:
 @np.errstate(all="ignore")
 def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     residual = z - y
-    size = np.abs(residual)
+    inside = residual <= -30.0
     e = np.expm1(residual)
-    log = np.log1p(0.5 * e * np.exp(-residual) * e)
-    term = 2.0 * residual
-    value = np.where(size < 30.0, log, size - 0.6931471805599453)
-    derivative = np.where(residual < 30.0, np.expm1(term) / (1.0 + np.exp(term)), 1.0)
+    t = np.exp(-residual)
+    log = np.log1p(0.5 * e * t * e)
+    case = np.where(residual < 30.0, log, residual - 0.6931471805599453)
+    case2 = np.where(inside, -0.6931471805599453 - residual, log)
+    value = np.where(residual < 0.0, case2, case)
+    derivative = np.where(inside, -1.0, -np.expm1(-2.0 * residual) / (1.0 + t * t))
     return value, derivative
 
 

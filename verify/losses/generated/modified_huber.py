@@ -69,6 +69,4 @@ def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
 
 @np.errstate(all="ignore")
 def response(z: Floats) -> Floats:
-    total = 0.5 + 0.5 * z
-    case = np.where(z < -1.0, 0.0, np.where(z < 1.0, total, 1.0))
-    return np.where(z == -1.0, total, case)
+    return np.clip(0.5 + 0.5 * z, 0.0, 1.0)

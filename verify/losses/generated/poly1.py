@@ -49,7 +49,7 @@ def value(z: Floats, y: Floats, epsilon: Floats = 1.0) -> Floats:
     t = np.exp(-margin)
     log = np.log1p(t)
     term = (epsilon * t + t * log + log) / (1.0 + t)
-    return np.where(margin < -60.0, epsilon - margin, term)
+    return np.where(margin <= -50.0, epsilon - margin, term)
 
 
 @np.errstate(all="ignore")
@@ -57,34 +57,34 @@ def derivative(z: Floats, y: Floats, epsilon: Floats = 1.0) -> Floats:
     margin = y * z
     t = np.exp(-margin)
     total = 1.0 + t
-    return y * np.where(margin < -50.0, -1.0, -t * (t + (1.0 + epsilon)) / total / total)
+    return y * np.where(margin <= -50.0, -1.0, -t * (t + (1.0 + epsilon)) / total / total)
 
 
 @np.errstate(all="ignore")
 def second_derivative(z: Floats, y: Floats, epsilon: Floats = 1.0) -> Floats:
     t = np.exp(-np.abs(z))
     margin = y * z
-    total = epsilon - 1.0
-    total2 = 1.0 + epsilon
+    total = 1.0 + epsilon
+    total2 = 1.0 - epsilon
     total3 = 1.0 + t
-    case = np.where(margin < 0.0, -(total - total2 * t), total2 - total * t)
+    case = np.where(margin < 0.0, total * t + total2, total2 * t + total)
     return t * case / total3 / total3 / total3
 
 
 @np.errstate(all="ignore")
 def value_and_derivative(z: Floats, y: Floats, epsilon: Floats = 1.0) -> tuple[Floats, Floats]:
     margin = y * z
+    inside = margin <= -50.0
     t = np.exp(-margin)
     log = np.log1p(t)
     total = 1.0 + t
-    term = (epsilon * t + t * log + log) / total
-    value = np.where(margin < -60.0, epsilon - margin, term)
-    derivative = y * np.where(margin < -50.0, -1.0, -t * (t + (1.0 + epsilon)) / total / total)
+    value = np.where(inside, epsilon - margin, (epsilon * t + t * log + log) / total)
+    derivative = y * np.where(inside, -1.0, -t * (t + (1.0 + epsilon)) / total / total)
     return value, derivative
 
 
 @np.errstate(all="ignore")
 def response(z: Floats, epsilon: Floats = 1.0) -> Floats:
     t = np.exp(z)
-    term = t * (1.0 + epsilon + t) / (1.0 + (2.0 + 2.0 * epsilon) * t + np.exp(2.0 * z))
-    return np.where(z < 90.0, term, 1.0)
+    total = 1.0 + epsilon
+    return np.where(z < 80.0, t * (t + total) / (1.0 + t * t + 2.0 * total * t), 1.0)

@@ -38,22 +38,22 @@ def value(z: Floats, y: Floats) -> Floats:
     margin = y * z
     size = np.abs(z)
     term = special.erfcx(0.7071067811865476 * size)
-    log = np.log(term)
-    term2 = 0.5 * (1.3862943611198906 + size * size - 2.0 * log)
-    term3 = 1.0 + 1.3862943611198906 / size / size - 2.0 * log / size / size
-    case = np.where(size <= 3e+207, 0.5 * term3 * size * size, term2)
-    term4 = -np.log1p(-0.5 * np.exp(-0.5 * size * size) * term)
-    return np.where(margin < 0.0, np.where(size < 1.0, term2, case), term4)
+    total = 0.6931471805599453 + 0.5 * size * size - np.log(term)
+    term2 = -np.log1p(-0.5 * np.exp(-0.5 * size * size) * term)
+    return np.where(margin < 0.0, total, term2)
 
 
 @np.errstate(all="ignore")
 def derivative(z: Floats, y: Floats) -> Floats:
     margin = y * z
     size = np.abs(z)
-    term = special.erfcx(0.7071067811865476 * size)
+    term = 0.7071067811865476 * size
+    term2 = special.erfcx(term)
+    term3 = -(1.4142135623730951 * _erfc_tail(term) + size)
     t = np.exp(-0.5 * size * size)
-    term2 = -0.7978845608028654 * t / (2.0 - t * term)
-    return y * np.where(margin < 0.0, -0.7978845608028654 / term, term2)
+    case = np.where(size < 5.0, -0.7978845608028654 / term2, term3)
+    case2 = np.where(margin < 0.0, case, -0.3989422804014327 * t / (1.0 - 0.5 * t * term2))
+    return y * case2
 
 
 @np.errstate(all="ignore")
@@ -61,14 +61,13 @@ def second_derivative(z: Floats, y: Floats) -> Floats:
     margin = y * z
     term = -0.7071067811865476 * margin
     term2 = _erfc_tail(term)
-    term3 = special.erfcx(term)
-    term4 = 2.0 * term2 - 1.4142135623730951 * margin
-    term5 = 1.2732395447351628 * term2 / term3 / term4 / term3
-    term6 = special.erfc(term)
-    term7 = 0.7978845608028654 * np.exp(-0.5 * margin * margin) * margin / term6
-    total = 0.6366197723675814 * np.exp(-margin * margin) / term6 / term6 + term7
-    case = np.where(margin <= -0.9, np.where(margin < -200000000.0, 1.0, term5), total)
-    return np.where(margin < 0.0, case, np.where(margin < 50.0, total, 0.0))
+    term3 = term2 * (2.0 * term2 - 1.4142135623730951 * margin)
+    t = np.exp(-0.5 * margin * margin)
+    term4 = special.erfc(term)
+    term5 = 3.544907701811032 * t + 4.442882938158366 * term4 * margin
+    term6 = 0.17958712212516656 * t * term5 / term4 / term4
+    case = np.where(margin <= -0.8, np.where(margin <= -200000000.0, 1.0, term3), term6)
+    return np.where(margin < 0.0, case, np.where(margin < 700.0, term6, 0.0))
 
 
 @np.errstate(all="ignore")
@@ -76,15 +75,14 @@ def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     margin = y * z
     inside = margin < 0.0
     size = np.abs(z)
-    term = special.erfcx(0.7071067811865476 * size)
-    log = np.log(term)
-    term2 = 0.5 * (1.3862943611198906 + size * size - 2.0 * log)
-    term3 = 1.0 + 1.3862943611198906 / size / size - 2.0 * log / size / size
-    case = np.where(size <= 3e+207, 0.5 * term3 * size * size, term2)
+    term = 0.7071067811865476 * size
+    term2 = special.erfcx(term)
     t = np.exp(-0.5 * size * size)
-    term4 = -0.7978845608028654 * t / (2.0 - t * term)
-    value = np.where(inside, np.where(size < 1.0, term2, case), -np.log1p(-0.5 * t * term))
-    derivative = y * np.where(inside, -0.7978845608028654 / term, term4)
+    total = 0.6931471805599453 + 0.5 * size * size - np.log(term2)
+    term3 = -(1.4142135623730951 * _erfc_tail(term) + size)
+    case = np.where(size < 5.0, -0.7978845608028654 / term2, term3)
+    value = np.where(inside, total, -np.log1p(-0.5 * t * term2))
+    derivative = y * np.where(inside, case, -0.3989422804014327 * t / (1.0 - 0.5 * t * term2))
     return value, derivative
 
 

@@ -46,18 +46,20 @@ FACTS = {
 @np.errstate(all="ignore")
 def value(z: Floats, y: Floats, delta: Floats = 1.0) -> Floats:
     residual = z - y
-    term = 1.0 + np.sqrt((delta * delta + residual * residual) / delta / delta)
     power = np.sqrt(1.0 + delta * delta / residual / residual)
-    term2 = np.where(residual < 0.0, -1.0, 1.0) - delta / power / residual
-    term3 = delta * power * term2 * residual
-    return np.where(np.abs(residual) < 6000000.0, residual * residual / term, term3)
+    term = delta / power / residual
+    term2 = 1.0 + np.sqrt((delta * delta + residual * residual) / delta / delta)
+    term3 = residual * residual / term2
+    term4 = delta * power * (-1.0 - term) * residual
+    case = np.where(residual < 10000000.0, term3, delta * power * (1.0 - term) * residual)
+    return np.where(residual < 0.0, np.where(residual <= -6000000.0, term4, term3), case)
 
 
 @np.errstate(all="ignore")
 def derivative(z: Floats, y: Floats, delta: Floats = 1.0) -> Floats:
     residual = z - y
     size = np.abs(residual)
-    total = delta * delta + residual * residual
+    total = delta * delta + size * size
     total2 = 1.0 + delta * delta / size / size
     term = delta * np.sqrt(total2) * np.where(residual < 0.0, -1.0, 1.0) / total2
     term2 = delta * np.sqrt(total / delta / delta) * residual * delta / total
@@ -67,27 +69,31 @@ def derivative(z: Floats, y: Floats, delta: Floats = 1.0) -> Floats:
 @np.errstate(all="ignore")
 def second_derivative(z: Floats, y: Floats, delta: Floats = 1.0) -> Floats:
     residual = z - y
-    total = delta * delta + residual * residual
+    total = 1.0 + residual * residual / delta / delta
     total2 = 1.0 + delta * delta / residual / residual
     power = np.sqrt(total2)
     term = delta * power * delta * delta / total2 / residual / total2 / residual / residual
-    term2 = delta * np.sqrt(total / delta / delta) * delta * delta * delta / total / total
-    return np.where(np.abs(residual) < 3e+122, term2, term)
+    return np.where(np.abs(residual) < 2e+122, np.sqrt(total) / total / total, term)
 
 
 @np.errstate(all="ignore")
 def value_and_derivative(z: Floats, y: Floats, delta: Floats = 1.0) -> tuple[Floats, Floats]:
     residual = z - y
+    inside = residual < 0.0
+    power = np.sqrt(1.0 + delta * delta / residual / residual)
+    term = delta / power / residual
+    term2 = delta * delta
+    term3 = 1.0 + np.sqrt((term2 + residual * residual) / delta / delta)
+    term4 = residual * residual / term3
+    term5 = delta * power * (-1.0 - term) * residual
+    case = np.where(residual < 10000000.0, term4, delta * power * (1.0 - term) * residual)
     size = np.abs(residual)
-    total = delta * delta + residual * residual
-    power = np.sqrt(total / delta / delta)
-    power2 = np.sqrt(1.0 + delta * delta / residual / residual)
-    case = np.where(residual < 0.0, -1.0, 1.0)
-    term = delta * power2 * (case - delta / power2 / residual) * residual
+    total = term2 + size * size
     total2 = 1.0 + delta * delta / size / size
-    term2 = delta * power * residual * delta / total
-    value = np.where(size < 6000000.0, residual * residual / (1.0 + power), term)
-    derivative = np.where(size < 1.0, term2, delta * np.sqrt(total2) * case / total2)
+    term6 = delta * np.sqrt(total / delta / delta) * residual * delta / total
+    term7 = delta * np.sqrt(total2) * np.where(inside, -1.0, 1.0) / total2
+    value = np.where(inside, np.where(residual <= -6000000.0, term5, term4), case)
+    derivative = np.where(size < 1.0, term6, term7)
     return value, derivative
 
 

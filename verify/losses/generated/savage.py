@@ -44,19 +44,16 @@ def derivative(z: Floats, y: Floats) -> Floats:
     margin = y * z
     t = np.exp(margin)
     total = 1.0 + t
-    return y * np.where(margin < 373.0, -2.0 * t / total / total / total, 0.0)
+    return y * np.where(margin < 400.0, -2.0 * t / total / total / total, 0.0)
 
 
 @np.errstate(all="ignore")
 def second_derivative(z: Floats, y: Floats) -> Floats:
     margin = y * z
-    t = np.exp(margin)
+    t = np.exp(-np.abs(z))
     total = 1.0 + t
-    term = 6.0 * np.exp(2.0 * margin) / total / total / total / total
-    t2 = np.exp(-margin)
-    total2 = 1.0 + t2
-    term2 = 2.0 * t2 * (2.0 - t2) * t2 / total2 / total2 / total2 / total2
-    return np.where(margin < -1.0, term - 2.0 * t / total / total / total, term2)
+    case = np.where(margin < 0.0, -2.0 * t * (1.0 - 2.0 * t), 2.0 * t * (2.0 - t) * t)
+    return case / total / total / total / total
 
 
 @np.errstate(all="ignore")
@@ -64,7 +61,7 @@ def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     margin = y * z
     t = np.exp(margin)
     total = 1.0 + t
-    return 1.0 / total / total, y * np.where(margin < 373.0, -2.0 * t / total / total / total, 0.0)
+    return 1.0 / total / total, y * np.where(margin < 400.0, -2.0 * t / total / total / total, 0.0)
 
 
 @np.errstate(all="ignore")

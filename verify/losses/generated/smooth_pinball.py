@@ -65,15 +65,15 @@ def value(z: Floats, y: Floats, tau: Floats = 0.5, width: Floats = 0.1) -> Float
 def derivative(z: Floats, y: Floats, tau: Floats = 0.5, width: Floats = 0.1) -> Floats:
     residual = z - y
     size = np.abs(residual)
-    inside = size / width < 1.0
+    inside = residual < 0.0
     total = 2.0 * tau - 1.0
     total2 = 1.0 - tau
     term = -size / width
     e = np.expm1(term)
     t = np.exp(term)
-    term2 = -np.where(inside, total - total2 * e, tau - total2 * t)
-    case = np.where(inside, -total - tau * e, total2 - tau * t)
-    return np.where(residual < 0.0, term2, case) / (1.0 + t)
+    case = np.where(inside, -(total - total2 * e), -total - tau * e)
+    case2 = np.where(inside, total2 * t - tau, total2 - tau * t)
+    return np.where(size / width < 1.0, case, case2) / (1.0 + t)
 
 
 @np.errstate(all="ignore")
@@ -94,9 +94,10 @@ def value_and_derivative(
     t = np.exp(term)
     inside = residual < 0.0
     total = 1.0 - tau
-    inside2 = size / width < 1.0
     total2 = 2.0 * tau - 1.0
     e = np.expm1(term)
-    term2 = -np.where(inside2, total2 - total * e, tau - total * t)
-    case = np.where(inside, term2, np.where(inside2, -total2 - tau * e, total - tau * t))
-    return width * np.log1p(t) + np.where(inside, tau, total) * size, case / (1.0 + t)
+    case = np.where(inside, -(total2 - total * e), -total2 - tau * e)
+    case2 = np.where(inside, total * t - tau, total - tau * t)
+    value = width * np.log1p(t) + np.where(inside, tau, total) * size
+    derivative = np.where(size / width < 1.0, case, case2) / (1.0 + t)
+    return value, derivative

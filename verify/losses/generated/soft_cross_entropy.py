@@ -29,8 +29,8 @@ FACTS = {
 @np.errstate(all="ignore")
 def value(z: Floats, y: Floats) -> Floats:
     size = np.abs(z)
-    total = 1.0 - y
-    case = np.where(-total == 0.0, 0.0, total * size)
+    total = y - 1.0
+    case = np.where(total == 0.0, 0.0, -total * size)
     case2 = np.where(z < 0.0, np.where(y == 0.0, 0.0, y * size), case)
     return case2 + np.log1p(np.exp(-size))
 
@@ -38,13 +38,14 @@ def value(z: Floats, y: Floats) -> Floats:
 @np.errstate(all="ignore")
 def derivative(z: Floats, y: Floats) -> Floats:
     size = np.abs(z)
+    inside = size < 1.0
     total = 2.0 * y - 1.0
-    total2 = 1.0 - y
     term = -size
     e = np.expm1(term)
+    total2 = y - 1.0
     t = np.exp(term)
-    term2 = -np.where(size <= 1.0, total - total2 * e, y - total2 * t)
-    case = np.where(z < 0.0, term2, np.where(size < 1.0, -total - y * e, total2 - y * t))
+    term2 = -np.where(inside, total - (1.0 - y) * e, y + total2 * t)
+    case = np.where(z < 0.0, term2, np.where(inside, -total - y * e, -(y * t + total2)))
     return case / (1.0 + t)
 
 
@@ -59,14 +60,15 @@ def second_derivative(z: Floats, y: Floats) -> Floats:
 def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     inside = z < 0.0
     size = np.abs(z)
-    total = 1.0 - y
-    case = np.where(-total == 0.0, 0.0, total * size)
+    total = y - 1.0
+    case = np.where(total == 0.0, 0.0, -total * size)
     term = -size
     t = np.exp(term)
+    inside2 = size < 1.0
     total2 = 2.0 * y - 1.0
     e = np.expm1(term)
-    term2 = -np.where(size <= 1.0, total2 - total * e, y - total * t)
-    case2 = np.where(inside, term2, np.where(size < 1.0, -total2 - y * e, total - y * t))
+    term2 = -np.where(inside2, total2 - (1.0 - y) * e, y + total * t)
+    case2 = np.where(inside, term2, np.where(inside2, -total2 - y * e, -(y * t + total)))
     value = np.where(inside, np.where(y == 0.0, 0.0, y * size), case) + np.log1p(t)
     derivative = case2 / (1.0 + t)
     return value, derivative

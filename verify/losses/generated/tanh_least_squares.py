@@ -35,18 +35,17 @@ FACTS = {
 @np.errstate(all="ignore")
 def value(z: Floats, y: Floats) -> Floats:
     margin = y * z
-    total = np.tanh(margin) - 1.0
-    t = np.exp(-2.0 * margin)
-    total2 = 1.0 + t
-    return np.where(margin < 0.0, total * total, 4.0 * t * t / total2 / total2)
+    total = 1.0 + np.exp(2.0 * margin)
+    return 4.0 / total / total
 
 
 @np.errstate(all="ignore")
 def derivative(z: Floats, y: Floats) -> Floats:
     margin = y * z
-    t = np.exp(-2.0 * np.abs(z))
+    t = np.exp(2.0 * margin)
     total = 1.0 + t
-    return -16.0 * y * np.where(margin < 0.0, t, t * t) / total / total / total
+    t2 = np.exp(-2.0 * margin)
+    return -16.0 * y * np.where(margin < 20.0, t / total / total / total, t2 * t2)
 
 
 @np.errstate(all="ignore")
@@ -61,14 +60,11 @@ def second_derivative(z: Floats, y: Floats) -> Floats:
 @np.errstate(all="ignore")
 def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     margin = y * z
-    inside = margin < 0.0
-    total = np.tanh(margin) - 1.0
-    t = np.exp(-2.0 * margin)
-    total2 = 1.0 + t
-    t2 = np.exp(-2.0 * np.abs(z))
-    total3 = 1.0 + t2
-    value = np.where(inside, total * total, 4.0 * t * t / total2 / total2)
-    derivative = -16.0 * y * np.where(inside, t2, t2 * t2) / total3 / total3 / total3
+    t = np.exp(2.0 * margin)
+    total = 1.0 + t
+    t2 = np.exp(-2.0 * margin)
+    value = 4.0 / total / total
+    derivative = -16.0 * y * np.where(margin < 20.0, t / total / total / total, t2 * t2)
     return value, derivative
 
 

@@ -3,8 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from verify.building.slow import exact_where_nan
-
 Floats = NDArray[np.float64] | float
 
 FACTS = {
@@ -41,9 +39,7 @@ FACTS = {
     "curvature": 1.0,
     "kinks": False,
     "jumps": False,
-    "slow": [
-        "ℓ where z - y ≥ 0.0 and abs(z - y) ≤ c and abs(z - y) ≤ 2e-131 and abs(z - y) ≥ 1e-144",
-    ],
+    "slow": [],
 }
 
 
@@ -51,14 +47,9 @@ FACTS = {
 def value(z: Floats, y: Floats, c: Floats = 4.685) -> Floats:
     residual = z - y
     size = np.abs(residual)
-    inside = size <= c
-    total = size * size * size * size + 3.0 * c * c * c * c - 3.0 * c * size * c * size
-    case = np.where(inside, size * total * size / c / c / c / c, c * c)
-    term = 0.16666666666666666 * size * total * size / c / c / c / c
-    case2 = np.where(size <= 2e-131, np.where(size < 1e-144, term, np.nan), term)
-    case3 = np.where(inside, case2, 0.16666666666666666 * c * c)
-    value = exact_where_nan(np.where(residual < 0.0, 0.16666666666666666 * case, case3), "where(abs(-y + z) <= c, c^2*(1 - (1 - (-y + z)^2/c^2)^3)/6, c^2/6)", 0, z=z, y=y, c=c)
-    return value
+    term = 0.3333333333333333 * size * size * size * size / c / c / c / c
+    term2 = 0.5 * size * (1.0 + term - size * size / c / c) * size
+    return np.where(size <= c, term2, 0.16666666666666666 * c * c)
 
 
 @np.errstate(all="ignore")
@@ -82,14 +73,11 @@ def value_and_derivative(z: Floats, y: Floats, c: Floats = 4.685) -> tuple[Float
     residual = z - y
     size = np.abs(residual)
     inside = size <= c
-    total = size * size * size * size + 3.0 * c * c * c * c - 3.0 * c * size * c * size
-    case = np.where(inside, size * total * size / c / c / c / c, c * c)
-    term = 0.16666666666666666 * size * total * size / c / c / c / c
-    case2 = np.where(size <= 2e-131, np.where(size < 1e-144, term, np.nan), term)
-    case3 = np.where(inside, case2, 0.16666666666666666 * c * c)
-    total2 = 1.0 - size * size / c / c
-    value = exact_where_nan(np.where(residual < 0.0, 0.16666666666666666 * case, case3), "where(abs(-y + z) <= c, c^2*(1 - (1 - (-y + z)^2/c^2)^3)/6, c^2/6)", 0, z=z, y=y, c=c)
-    derivative = np.where(inside, total2 * residual * total2, 0.0)
+    term = size * size / c / c
+    term2 = 1.0 + 0.3333333333333333 * size * size * size * size / c / c / c / c - term
+    total = 1.0 - term
+    value = np.where(inside, 0.5 * size * term2 * size, 0.16666666666666666 * c * c)
+    derivative = np.where(inside, total * residual * total, 0.0)
     return value, derivative
 
 

@@ -45,11 +45,16 @@ FACTS = {
 
 @np.errstate(all="ignore")
 def value(z: Floats, y: Floats, p: Floats = 1.5) -> Floats:
-    total = 2.0 - p
-    t = np.exp(0.5 * total * z)
-    total2 = p - 1.0
-    t2 = np.exp(-0.5 * total2 * z)
-    return t * t / total + np.where(y == 0.0, 0.0, t2 * y * t2 / total2)
+    total = z - np.log(y)
+    total2 = 2.0 - p
+    t = np.exp(0.5 * total2 * total)
+    t2 = np.exp(-0.5 * total)
+    total3 = p - 1.0
+    t3 = np.exp(0.5 * total2 * z)
+    t4 = np.exp(-0.5 * total3 * z)
+    term = t * np.power(y, total2) * (t2 * total2 * t2 + total3) * t / total3 / total2
+    total4 = t3 * t3 / total2 + np.where(y == 0.0, 0.0, t4 * y * t4 / total3)
+    return np.where(np.abs(total) < 1.0, term, total4)
 
 
 @np.errstate(all="ignore")
@@ -66,25 +71,35 @@ def derivative(z: Floats, y: Floats, p: Floats = 1.5) -> Floats:
 
 @np.errstate(all="ignore")
 def second_derivative(z: Floats, y: Floats, p: Floats = 1.5) -> Floats:
-    total = 2.0 - p
-    t = np.exp(0.5 * total * z)
-    total2 = p - 1.0
-    t2 = np.exp(-0.5 * total2 * z)
-    return t * total * t + np.where(y == 0.0, 0.0, t2 * y * total2 * t2)
+    total = z - np.log(y)
+    total2 = 2.0 - p
+    t = np.exp(0.5 * total2 * total)
+    t2 = np.exp(-0.5 * total)
+    total3 = p - 1.0
+    t3 = np.exp(0.5 * total2 * z)
+    t4 = np.exp(-0.5 * total3 * z)
+    total4 = t3 * total2 * t3 + np.where(y == 0.0, 0.0, t4 * y * total3 * t4)
+    term = t * np.power(y, total2) * (t2 * total3 * t2 + total2) * t
+    return np.where(np.abs(total) < 1.0, term, total4)
 
 
 @np.errstate(all="ignore")
 def value_and_derivative(z: Floats, y: Floats, p: Floats = 1.5) -> tuple[Floats, Floats]:
-    total = 2.0 - p
-    t = np.exp(0.5 * total * z)
+    total = z - np.log(y)
+    total2 = 2.0 - p
+    t = np.exp(0.5 * total2 * total)
+    t2 = np.exp(-0.5 * total)
+    total3 = p - 1.0
+    t3 = np.exp(0.5 * total2 * z)
     inside = y == 0.0
-    total2 = p - 1.0
-    t2 = np.exp(-0.5 * total2 * z)
-    e = np.expm1(total2 * z)
-    e2 = np.expm1(total * z)
-    total3 = t * t + np.where(inside, 0.0, -t2 * y * t2)
-    value = t * t / total + np.where(inside, 0.0, t2 * y * t2 / total2)
-    derivative = np.where(np.abs(z) < 1.0, -t2 * ((y - 1.0) - e - e2 - e * e2) * t2, total3)
+    t4 = np.exp(-0.5 * total3 * z)
+    term = t * np.power(y, total2) * (t2 * total2 * t2 + total3) * t / total3 / total2
+    total4 = t3 * t3 / total2 + np.where(inside, 0.0, t4 * y * t4 / total3)
+    e = np.expm1(total3 * z)
+    e2 = np.expm1(total2 * z)
+    total5 = t3 * t3 + np.where(inside, 0.0, -t4 * y * t4)
+    value = np.where(np.abs(total) < 1.0, term, total4)
+    derivative = np.where(np.abs(z) < 1.0, -t4 * ((y - 1.0) - e - e2 - e * e2) * t4, total5)
     return value, derivative
 
 

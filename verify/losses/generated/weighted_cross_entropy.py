@@ -78,5 +78,5 @@ def value_and_derivative(z: Floats, y: Floats, a: Floats = 2.0) -> tuple[Floats,
 
 @np.errstate(all="ignore")
 def response(z: Floats, a: Floats = 2.0) -> Floats:
-    t = np.exp(-np.abs(z))
-    return np.where(z < 0.0, t / (a + t), 1.0 / (1.0 + a * t))
+    t = np.exp(-0.5 * z)
+    return 1.0 / (1.0 + t * a * t)
