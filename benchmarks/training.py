@@ -1,7 +1,8 @@
 """Training with a ridge, to within 1e-10 of the minimum, beside scikit-learn and glum.
 
 Each peer gets its best setting: the loosest tolerance that still reaches the goal, and then its
-quickest solver. `verify.train` runs with its defaults. Arguments choose among the parts:
+quickest solver. `verify.train` runs with `tolerance=1e-10`, and with its default of 1e-14.
+Arguments choose among the parts:
 `python -m benchmarks.training growth`, or a shape's number from 0.
 """
 
@@ -23,7 +24,7 @@ from benchmarks.timing import duration, hardware, print_table, race, summary
 from verify.losses import multinomial, softmax
 
 GOAL = 1e-10
-TOLERANCES = 10.0 ** -np.arange(2, 13)
+TOLERANCES = 10.0 ** -np.arange(3, 11)
 
 
 class Shape(NamedTuple):
@@ -40,6 +41,7 @@ class Shape(NamedTuple):
 SHAPES = [
     Shape(100, 2),
     Shape(1_000, 10),
+    Shape(1_000, 100),
     Shape(10_000, 30, "unscaled"),
     Shape(100_000, 100),
     Shape(100_000, 100, "correlated"),
@@ -98,7 +100,7 @@ def peers(shape: Shape) -> dict[str, Callable[..., np.ndarray]]:
     }
 
 
-def compare(shape: Shape, speedups: list[float]) -> list[str]:
+def compare(shape: Shape, speedups: list[tuple[float, float]]) -> list[str]:
     X, y = make_data(shape)
     f, l2 = softmax if shape.classes == 2 else multinomial, 1 / shape.rows
     ours = partial(verify.train, f, X, y, l2=l2)
@@ -117,16 +119,13 @@ def compare(shape: Shape, speedups: list[float]) -> list[str]:
     finalists = {
         name: fit for name, (seconds, fit) in tuned.items() if seconds < 2 * quickest + 0.1
     }
-    times = race({"lossproof": ours, **finalists})
+    loose = partial(ours, tolerance=GOAL)
+    assert loose().require().cost - lowest <= GOAL
+    times = race({"loose": loose, "default": ours, **finalists})
     peer = min(finalists, key=times.__getitem__)
-    speedups.append(times[peer] / times["lossproof"])
-    return [
-        str(shape),
-        duration(times["lossproof"]),
-        peer,
-        duration(times[peer]),
-        f"{speedups[-1]:.1f}",
-    ]
+    speedups.append((times[peer] / times["loose"], times[peer] / times["default"]))
+    ratios = (f"{ratio:.1f}" for ratio in speedups[-1])
+    return [str(shape), peer, duration(times[peer]), duration(times["loose"]), *ratios]
 
 
 def growth() -> Iterator[list[str]]:
@@ -153,10 +152,11 @@ def main(*parts: str) -> None:
     warnings.simplefilter("ignore")
     print(hardware(), end="\n\n")
     if shapes := [shape for i, shape in enumerate(SHAPES) if not parts or str(i) in parts]:
-        speedups: list[float] = []
-        header = ["Shape", "lossproof", "Fastest peer", "Its time", "Times faster"]
+        speedups: list[tuple[float, float]] = []
+        header = ["Shape", "Fastest peer", "Its time", "Ours", "Times faster", "At our default"]
         print_table(header, (compare(shape, speedups) for shape in shapes))
-        print(summary(speedups), end="\n\n")
+        loose, default = zip(*speedups, strict=True)
+        print(summary(loose), "At our default:", summary(default), end="\n\n")
     if not parts or "growth" in parts:
         print_table(["10 columns", "100,000 rows", "Memory", "1,000,000 rows", "Memory"], growth())
 

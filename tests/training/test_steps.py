@@ -62,6 +62,15 @@ def test_undamped_newton_diverges_where_the_safeguarded_method_does_not(start, s
     assert train(*bias_alone, start=[100 * start]).require().weights == pytest.approx(0, abs=1e-12)
 
 
+@pytest.mark.parametrize("method", ["newton", "gradient"])
+def test_a_looser_tolerance_stops_sooner(method):
+    tight, loose = (
+        train(softmax, X, y, method=method, tolerance=t).require() for t in (1e-14, 1e-4)
+    )
+    assert loose.steps < tight.steps
+    assert loose.cost == pytest.approx(tight.cost, rel=1e-4)
+
+
 def test_two_classes_of_multinomial_run_as_softmax_does():
     both = train(multinomial, X, y > 0, method="gradient", steps=30, step_size=0.5, l2=0.2)
     one = train(softmax, X, y, method="gradient", steps=30, step_size=1, l2=0.1)
@@ -102,6 +111,7 @@ def test_the_textbooks_runs(shared_data):
         ({"start": [1, np.nan]}, "finite"),
         ({"start": [0, 1000]}, "overflows at the starting weights"),
         ({"names": ["a", "b"]}, "1 columns"),
+        ({"tolerance": 0}, "from 1e-14"),
         ({"l2": -1}, "0 or more"),
         ({"max_iter": 5}, "no parameter 'max_iter'"),
     ],

@@ -1,6 +1,7 @@
 """A model fitted to a table, as JSON, for the terminal, and as a file of predictions."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from verify.core import Array, Problem
+from verify.core.arrays import spans
 from verify.tables import Dataset
 from verify.training import Run
 
@@ -69,7 +71,7 @@ class Fit:
         facts.add_row("status", Text(run.status, _STYLES[run.status]))
         written = [f"Predictions are in {out}."] if out else []
         return Group(
-            *data.notes, self._weights_table(), facts, "", run.message, *run.notes, *written
+            *data.notes, *self._weight_tables(), facts, "", run.message, *run.notes, *written
         )
 
     def predictions_csv(self) -> str:
@@ -141,13 +143,21 @@ class Fit:
     def _class_index(self, labels: Array) -> NDArray[np.intp]:
         return (labels if self._is_multiclass else labels == self.data.y.max()).astype(int)
 
-    def _weights_table(self) -> Table:
-        headings = self.data.classes if self._is_multiclass else ["weight"]
-        columns = [Column(Text(name), justify="right", overflow="fold") for name in headings]
-        table = Table(Column("input", overflow="fold"), *columns, box=box.SIMPLE, pad_edge=False)
-        for name, row in zip(self._names, self.run.weights, strict=True):
-            table.add_row(Text(name), *(f"{weight:.9g}" for weight in np.atleast_1d(row)))
-        return table
+    def _weight_tables(self) -> Iterator[Table]:
+        """A few classes at a time, so that no number is broken in a narrow window."""
+        headings = self.data.classes if self._is_multiclass else ("weight",)
+        weights = self.run.weights.reshape(-1, len(headings))
+        for part in spans(len(headings), 3):
+            columns = (
+                Column(Text(name), justify="right", overflow="fold", no_wrap=len(name) < 16)
+                for name in headings[part]
+            )
+            table = Table(
+                Column("input", overflow="fold"), *columns, box=box.SIMPLE, pad_edge=False
+            )
+            for name, row in zip(self._names, weights[:, part], strict=True):
+                table.add_row(Text(name), *(f"{weight:.9g}" for weight in row))
+            yield table
 
 
 def _as_text(cell: str) -> str:

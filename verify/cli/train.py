@@ -31,6 +31,7 @@ def configure(parser: ArgumentParser) -> None:
         type=step_size,
         help="a number, or 'search' (default: search for newton, 1/L for gradient)",
     )
+    add("--tolerance", type=float, default=1e-14, help="the part of the cost that may be left")
     add("--start", metavar="W0,W1", type=numbers, help="the first weights, bias first")
 
 
@@ -61,6 +62,7 @@ def run(arguments: Namespace) -> Outcome:
         method=arguments.method,
         steps=arguments.steps,
         step_size=arguments.step_size,
+        tolerance=arguments.tolerance,
         start=arguments.start,
         names=data.names,
         progress=_reporter(),

@@ -68,7 +68,7 @@ def conjugate_gradients(
 
 def gram_of(design: Design, d: Array) -> Array:
     """X̊ᵀ diag(d) X̊, a block of rows at a time."""
-    blocks, slab = design.blocks(), UNTHREADED_PRODUCT // design.width**2
+    blocks, slab = design.blocks(results=design.width**2), UNTHREADED_PRODUCT // design.width**2
     if slab >= 16 and slab < design.height < 100 * slab and not is_sparse(design.X):
         X = design.X
         blocks = ((rows, Design(widened(X[rows]), design.bias)) for rows in spans(len(X), slab))

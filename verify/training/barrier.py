@@ -49,7 +49,7 @@ def follow_barrier(objective: Objective, w: Array, trace: Trace, limit: int) -> 
     for strength in scale * np.logspace(-1, -13, 13):
         if trace.steps >= limit:
             return False
-        fenced = Fenced(objective.problem, objective.moments, strength)
+        fenced = Fenced(objective.problem, objective.moments, objective.tolerance, strength)
         w = newton(fenced, fenced.at(w), Trace(), STEPS_PER_STAGE)[0].w
         trace.record_if_lower(w, objective.at(w).cost)
         clearances.append(abs(fenced._offsets(w)).min())

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from verify.core import Array, Design, Problem
-from verify.core.arrays import Matrix, is_sparse, widened
+from verify.core.arrays import ALL, Matrix, is_sparse, widened
 from verify.errors import InputError
 from verify.training.algebra import Indices, Mask, Moments, gram_of, inverse_of, spread_rows
 from verify.training.objective import penalties
@@ -98,14 +98,16 @@ def _samples(problem: Problem) -> Iterator[Design]:
 
 
 def _moments_if_sound(design: Design, searched: bool) -> Moments | None:
+    moments = Moments.of(design)
+    if not _is_in_range(moments).all():
+        return None
     if not searched:
-        moments = Moments.of(design)
-        sound = not _is_offset(moments, design.bias).any()
-    else:
-        gram = gram_of(design, np.full(design.height, 1 / design.height))
-        moments = Moments(gram[0], gram.diagonal()) if design.bias else Moments.of(design)
-        sound = inverse_of(gram, SOUND_CONDITION) is not None
-    return moments if sound and _is_in_range(moments).all() else None
+        return None if _is_offset(moments, design.bias).any() else moments
+    # Continuous columns show their independence on very few rows.
+    rows = spread_rows(design.height, 2 * design.width + 50) if design.width > 16 else ALL
+    parts = [design] if isinstance(rows, slice) else [Design(design.X[rows], design.bias), design]
+    grams = (gram_of(part, np.ones(part.height)) for part in parts)
+    return moments if any(inverse_of(gram, SOUND_CONDITION) for gram in grams) else None
 
 
 def _is_in_range(moments: Moments) -> Mask:

@@ -4,19 +4,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from verify.core import Array, Problem
-from verify.errors import InputError
+from verify.core import Array
 from verify.training.barrier import follow_barrier
 from verify.training.coordinates import Coordinates
 from verify.training.escapes import UndecidedError
 from verify.training.interior_point import interior_point
-from verify.training.newton import COST_TOLERANCE, End, newton
-from verify.training.objective import Objective, Point, finite_ends
+from verify.training.newton import End, newton
+from verify.training.objective import COST_ROUNDING, Objective, Point, finite_ends
 from verify.training.pieces import straight_pieces
 from verify.training.run import Trace
 from verify.training.secants import is_large, quasi_newton
 from verify.training.separation import Separation, find_separation
-from verify.training.starts import default_starts, origin
+from verify.training.starts import first_point, origin
 from verify.training.tails import Tails
 
 MOST_STEPS = 1000
@@ -29,10 +28,14 @@ class Outcome:
 
 
 def minimise(
-    coordinates: Coordinates, start: Array | None, trace: Trace, steps: int | None = None
+    coordinates: Coordinates,
+    start: Array | None,
+    trace: Trace,
+    tolerance: float,
+    steps: int | None = None,
 ) -> Outcome:
     """Run from `start`. With a number of `steps`, each is one of Newton's own."""
-    objective = Objective(coordinates.problem, coordinates.moments)
+    objective = Objective(coordinates.problem, coordinates.moments, tolerance)
     limit = MOST_STEPS if steps is None else steps
     point = first_point(objective, start)
     trace.record(point.w, point.cost)
@@ -43,7 +46,7 @@ def minimise(
         if is_sure:
             return Outcome(End.MINIMUM)
     # A cost that falls towards 0 for ever is never small beside itself.
-    negligible = COST_TOLERANCE * min(abs(trace.costs[0]), 1)
+    negligible = COST_ROUNDING * min(abs(trace.costs[0]), 1)
     point, end = newton(objective, point, trace, limit, negligible)
     if end in (End.LEVEL, End.STUCK, End.LIMIT) and finite_ends(objective.problem).size:
         if follow_barrier(objective, origin(objective.problem), trace, limit):
@@ -53,25 +56,9 @@ def minimise(
         return Outcome(end)
     if outcome := _investigate(coordinates, objective, point, end, negligible):
         return outcome
-    # There is a minimum after all, so even negligible gains lead somewhere.
-    return Outcome(newton(objective, point, trace, limit)[1] if end is End.LEVEL else end)
-
-
-def first_point(objective: Objective, start: Array | None) -> Point:
-    for w in default_starts(objective) if start is None else [start]:
-        if (point := objective.at(w)).cost < np.inf:
-            break
-    return require_finite_start(objective.problem, point)
-
-
-def require_finite_start(problem: Problem, point: Point) -> Point:
-    if point.cost == np.inf:
-        problem.scores(point.w)  # This names a score outside the loss's interval.
-        raise InputError(
-            "The cost or its gradient overflows at the starting weights. Give a start nearer the "
-            "minimum, or scale the labels down."
-        )
-    return point
+    # There is a minimum after all, so even negligible gains may lead to it.
+    is_firm = end is End.LEVEL and newton(objective, point, trace, limit)[1] is End.MINIMUM
+    return Outcome(End.MINIMUM if is_firm else end)
 
 
 def _investigate(
@@ -81,7 +68,7 @@ def _investigate(
     problem, z = coordinates.aligned, objective.problem.scores(point.w)
     w = coordinates.outward(point.w).reshape(-1, *problem.shape[1:])[coordinates.columns]
     tails, is_level = Tails.of(problem), end is End.LEVEL
-    faded = 1e6 * max(COST_TOLERANCE * abs(point.cost), negligible) if is_level else np.inf
+    faded = 1e6 * max(COST_ROUNDING * abs(point.cost), negligible) if is_level else np.inf
     try:
         found = find_separation(problem, tails, w, z, faded)
     except UndecidedError:

@@ -8,13 +8,9 @@ from verify.core import Array
 from verify.training.algebra import dot
 from verify.training.directions import Direction, newton_direction
 from verify.training.line_search import BOTTOMLESS, search
-from verify.training.objective import Objective, Point, finite_ends, normalised
+from verify.training.objective import COST_ROUNDING, Objective, Point, finite_ends, normalised
 from verify.training.run import Trace
 
-# A run ends with a step that promises less than this part of the cost, and moves the weights by
-# less than this part of their size. Convergence is quadratic, so that step squares the error.
-COST_TOLERANCE = 1e-14
-STEP_TOLERANCE = 1e-7
 PATIENCE = 4
 
 
@@ -38,9 +34,10 @@ def promise(point: Point, step: Array) -> float:
 
 
 def is_last_step(objective: Objective, point: Point, step: Array) -> bool:
-    if promise(point, step) > COST_TOLERANCE * abs(point.cost):
+    """Whether the cost and the weights have both settled. Taking it then squares their error."""
+    if promise(point, step) > objective.tolerance * abs(point.cost):
         return False
-    return objective.length(step) <= STEP_TOLERANCE * objective.length(point.w)
+    return objective.length(step) <= objective.tolerance**0.5 * objective.length(point.w)
 
 
 def advance(objective: Objective, point: Point, step: Array) -> tuple[Point, float]:
@@ -65,7 +62,7 @@ def newton(
                 return finish(objective, point, pure.step, trace, limit), End.MINIMUM
         if trace.steps >= limit:
             return point, End.LIMIT
-        fall, least_gain = promise(point, direction.step), COST_TOLERANCE * abs(point.cost)
+        fall, least_gain = promise(point, direction.step), COST_ROUNDING * abs(point.cost)
         following, t = advance(objective, point, _downhill(point, direction))
         gained = point.cost - following.cost > max(least_gain, negligible)
         closing = not negligible and fall < least_promise / 2
@@ -80,16 +77,17 @@ def newton(
 
 
 def finish(objective: Objective, point: Point, step: Array, trace: Trace, limit: int) -> Point:
-    """Take a step that mends the weights, but the cost by no more than its rounding."""
-    problem = objective.problem
+    """Take the last step, which needs no search."""
+    problem, rounding = objective.problem, COST_ROUNDING * abs(point.cost)
     if trace.steps >= limit:
         return point
     last = point._replace(w=point.w + normalised(problem, step))
-    # Only a long step, a seam or an end of the interval could hold a surprise worth a pass to see.
-    is_curved = problem.facts.strict or objective.outputs > 1
-    if objective.length(step) > 1e-6 or not is_curved or finite_ends(problem).size:
+    # A short step on a curved loss changes the cost by less than its rounding, so a pass is saved.
+    is_short = objective.length(step) < 1e-6 and promise(point, step) <= rounding
+    is_curved = (problem.facts.strict or objective.outputs > 1) and not finite_ends(problem).size
+    if not (is_short and is_curved):
         last = objective.at(last.w)
-        if last.cost > point.cost + COST_TOLERANCE * abs(point.cost):
+        if last.cost > point.cost + rounding:
             return point
     trace.record(last.w, last.cost)
     return last
@@ -112,5 +110,5 @@ def _next_damping(damping: float, t: float) -> float:
 def _why_idle(objective: Objective, point: Point, direction: Direction, negligible: float) -> End:
     if objective.length(direction.step) <= 1e-11 * objective.length(point.w):
         return End.MINIMUM if direction.is_firm else End.LEVEL
-    rounding = 1e3 * max(COST_TOLERANCE * abs(point.cost), negligible)
+    rounding = 1e3 * max(COST_ROUNDING * abs(point.cost), negligible)
     return End.LEVEL if promise(point, direction.step) <= rounding else End.STUCK

@@ -11,6 +11,9 @@ from verify.core import Array, Problem
 from verify.errors import InputError
 from verify.training.algebra import Moments, Operator, gram_of, spread_rows
 
+# A little above the rounding of a mean. Past this, a lower cost cannot be told from noise.
+COST_ROUNDING = 1e-14
+
 
 class Point(NamedTuple):
     w: Array
@@ -52,6 +55,7 @@ def finite_ends(problem: Problem) -> Array:
 class Objective:
     problem: Problem
     moments: Moments
+    tolerance: float  # The part of the cost that may be left to gain.
 
     @cached_property
     def size(self) -> int:

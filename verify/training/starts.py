@@ -8,12 +8,29 @@ from verify.core import Array, Problem
 from verify.core.arrays import is_sparse
 from verify.errors import InputError
 from verify.training.algebra import conjugate_gradients
-from verify.training.objective import Objective
+from verify.training.objective import Objective, Point
 from verify.training.preconditioners import uniform_inverse
 from verify.training.run import Trace
 from verify.training.secants import quasi_newton
 
 REWEIGHTINGS = 10
+
+
+def first_point(objective: Objective, start: Array | None) -> Point:
+    for w in _default_starts(objective) if start is None else [start]:
+        if (point := objective.at(w)).cost < np.inf:
+            break
+    return require_finite_start(objective.problem, point)
+
+
+def require_finite_start(problem: Problem, point: Point) -> Point:
+    if point.cost == np.inf:
+        problem.scores(point.w)  # This names a score outside the loss's interval.
+        raise InputError(
+            "The cost or its gradient overflows at the starting weights. Give a start nearer the "
+            "minimum, or scale the labels down."
+        )
+    return point
 
 
 def origin(problem: Problem) -> Array:
@@ -50,7 +67,7 @@ def _feasible(problem: Problem, most: float) -> Array:
     return found.x[:-1]
 
 
-def default_starts(objective: Objective) -> Iterator[Array]:
+def _default_starts(objective: Objective) -> Iterator[Array]:
     """The best start first, and then others in case the loss overflows there."""
     problem = objective.problem
     yield _warm_start(objective)
@@ -71,7 +88,7 @@ def _warm_start(objective: Objective) -> Array:
         return _informed_start(objective)
     sample = objective.sampled(count)
     start = sample.at(_warm_start(sample))
-    point, _ = quasi_newton(sample, start, Trace(), limit=15, tolerance=objective.size / count / 10)
+    point, _ = quasi_newton(sample, start, Trace(), limit=15, enough=objective.size / count / 10)
     return point.w
 
 
