@@ -21,6 +21,9 @@ from torch.nn import functional
 
 jax.config.update("jax_enable_x64", True)
 
+# Marks a gradient that was derived for this benchmark, and not by the library.
+BY_HAND = "by hand"
+
 
 @dataclass(frozen=True)
 class Entrant:
@@ -54,18 +57,24 @@ def scikit_learn(w: Any, X: Any, y: Any, hessian: bool = False) -> Entrants:
     return {f"scikit-learn/{threads}": entrant(threads) for threads in {1, os.cpu_count() or 1}}
 
 
-def jitted(function: Callable[..., Any], w: Any, X: Any, y: Any) -> Entrant:
-    """JAX keeps its own copy of the data, in the order it was given."""
-    flipped = not sparse.issparse(X) and X.flags.f_contiguous
-    held = jax_sparse.BCSR.from_scipy_sparse(X) if sparse.issparse(X) else X.T if flipped else X
-    compiled = jax.jit(lambda w, X, y: function(w, X.T if flipped else X, y))
-    arguments = jax.device_put((w, held, y))
-    return Entrant(lambda: jax.block_until_ready(compiled(*arguments)))
+def jitted(way: str, function: Callable[..., Any], w: Any, X: Any, y: Any) -> Entrants:
+    """JAX keeps its own copy of the data: in rows, and also in columns if it came so."""
+
+    def entrant(function: Callable[..., Any], held: Any) -> Entrant:
+        compiled, arguments = jax.jit(function), jax.device_put((w, held, y))
+        return Entrant(lambda: jax.block_until_ready(compiled(*arguments)))
+
+    if sparse.issparse(X):
+        return {f"JAX/{way}": entrant(function, jax_sparse.BCSR.from_scipy_sparse(X))}
+    ways = {f"JAX/{way}": entrant(function, X)}
+    if X.flags.f_contiguous:
+        ways[f"JAX/columns, {way}"] = entrant(lambda w, X, y: function(w, X.T, y), X.T)
+    return ways
 
 
 def jax_formula(loss: Callable[[Any, Any], Any], w: Any, X: Any, y: Any) -> Entrants:
     cost = jax.value_and_grad(lambda w, X, y: jnp.mean(loss(X @ w[1:] + w[0], y)))
-    return {"JAX/autodiff": jitted(cost, w, X, y)}
+    return jitted("autodiff", cost, w, X, y)
 
 
 def jax_softmax(w: Any, X: Any, y: Any) -> Entrants:
@@ -83,7 +92,7 @@ def jax_softmax(w: Any, X: Any, y: Any) -> Entrants:
         return loss(z, y).mean(), jnp.concatenate([d.sum(axis=0)[None], (d.T @ X).T]) / len(y)
 
     autodiff = jax_formula(loss, w, X, y)
-    return autodiff if sparse.issparse(X) else autodiff | {"JAX/by hand": jitted(by_hand, w, X, y)}
+    return autodiff if sparse.issparse(X) else autodiff | jitted(BY_HAND, by_hand, w, X, y)
 
 
 def jax_hessian(w: Any, X: Any, y: Any) -> Entrants:
@@ -95,7 +104,7 @@ def jax_hessian(w: Any, X: Any, y: Any) -> Entrants:
         edge = (d @ X)[None]
         return jnp.block([[d.sum(), edge], [edge.T, X.T @ (d[:, None] * X)]])
 
-    return {"JAX/by hand": jitted(hessian, w, X, y)}
+    return jitted("closed form", hessian, w, X, y)
 
 
 def torch_softmax(weights: Any, data: Any, labels: Any) -> Entrants:
@@ -116,7 +125,7 @@ def torch_softmax(weights: Any, data: Any, labels: Any) -> Entrants:
         d = (z.sigmoid() if two_classes else z.softmax(1)).sub_(rows)
         return loss(z, y), torch.cat([d.sum(0)[None], X_transposed @ d]) / len(y)
 
-    ways = {"PyTorch/by hand": Entrant(by_hand)}
+    ways = {f"PyTorch/{BY_HAND}": Entrant(by_hand)}
     return ways if sparse.issparse(data) else ways | {"PyTorch/autograd": Entrant(autograd)}
 
 
@@ -132,7 +141,7 @@ def torch_hessian(weights: Any, data: Any) -> Entrants:
         H[0, 1:] = H[1:, 0] = d @ X
         return H
 
-    return {"PyTorch/by hand": Entrant(hessian)}
+    return {"PyTorch/closed form": Entrant(hessian)}
 
 
 def _tensor(X: Any) -> Any:

@@ -29,7 +29,7 @@ from verify import losses
 # (title of the row, X, our call, the peers)
 Contest = tuple[str, Any, Callable[[], Any], Entrants]
 
-SECONDS = 0.2
+SECONDS = 0.15
 USERS_FORMULA = "sqrt(1 + (z-y)^2) + log(1 + exp(z-y))/3"
 IN_JAX: dict[str, Callable[[Any, Any], Any]] = {
     "focal": lambda z, y: (
@@ -44,12 +44,13 @@ IN_JAX: dict[str, Callable[[Any, Any], Any]] = {
 
 def gradient(shapes: Shapes) -> None:
     """Softmax cost and gradient"""
-    compare(against_all(losses.softmax, shape) for shape in [*shapes.dense, shapes.sparse])
+    chosen = [*shapes.dense, shapes.sparse]
+    compare((against_all(losses.softmax, shape) for shape in chosen), by_hand=True)
 
 
 def multiclass(shapes: Shapes) -> None:
     """Multiclass cost and gradient"""
-    compare(against_all(losses.multinomial, shape) for shape in shapes.multiclass)
+    compare((against_all(losses.multinomial, shape) for shape in shapes.multiclass), by_hand=True)
 
 
 def hessian(shapes: Shapes) -> None:
@@ -138,8 +139,9 @@ def against_all(f: Any, shape: Shape) -> Contest:
     return str(shape), data[1], cost_and_gradient(f.using("numba"), *data), others
 
 
-def compare(contests: Iterable[Contest]) -> None:
-    speedups = []
+def compare(contests: Iterable[Contest], by_hand: bool = False) -> None:
+    """With `by_hand`, a last column admits the peers whose gradients were written out for them."""
+    speedups: list[list[float]] = []
 
     def row(contest: Contest) -> list[str]:
         title, X, ours, others = contest
@@ -147,14 +149,17 @@ def compare(contests: Iterable[Contest]) -> None:
             require_equal(f"{name} on {title}", entrant, ours())
         limit = one_pass(X)
         times = race({"ours": ours} | {name: each.call for name, each in others.items()}, SECONDS)
-        best = min(others, key=times.__getitem__)
-        speedups.append(times[best] / times["ours"])
-        figures = map(duration, (limit, times["ours"], times[best]))
-        return [title, *figures, best.partition("/")[0], f"{speedups[-1]:.1f}"]
+        our_time = times.pop("ours")
+        best = min((name for name in times if peers.BY_HAND not in name), key=times.__getitem__)
+        speedups.append([times[best] / our_time] + [min(times.values()) / our_time] * by_hand)
+        figures = map(duration, (limit, our_time, times[best]))
+        return [title, *figures, best.partition("/")[0], *(f"{n:.1f}" for n in speedups[-1])]
 
-    header = ["Shape", "One pass", "lossproof", "Best peer", "Which", "Times"]
+    ratios = ["Times"] + ["Times, with peers' gradients by hand"] * by_hand
+    header = ["Shape", "One pass", "lossproof", "Best peer", "Which", *ratios]
     print_table(header, map(row, contests))
-    print(summary(speedups), end="\n\n")
+    for name, column in zip(ratios, zip(*speedups, strict=True), strict=True):
+        print(f"{name}: {summary(column)}\n")
 
 
 def require_equal(who: str, entrant: Entrant, ours: Any) -> None:

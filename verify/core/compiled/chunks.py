@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from verify.core.arrays import REAL_KINDS, Array, Matrix, Numbers, spans
-from verify.core.compiled.lowering import LANES
+from verify.core.compiled.lowering import LANES, PARAMETERS
 from verify.core.compiled.sweep import sweep_for
 from verify.core.compiled.threads import run_all
 from verify.core.parameters import Values, values_on
@@ -23,7 +23,7 @@ CHUNK_WORK, MOST_CHUNKS = 1 << 18, 64
 POINTWISE_WORK = 12
 # Whatever is not yet contiguous float64 is copied, a piece at a time.
 PIECE_ROWS, PIECE_ENTRIES = 1 << 15, 1 << 16
-BLOCK_ROWS, BLOCK_ENTRIES = 512, 1 << 15
+BLOCK_ROWS, BLOCK_ENTRIES = 256, 1 << 15
 # Past these, the work is nearly all in large matrix products, which BLAS does best.
 MOST_CLASSES, WIDEST_HESSIAN = 512, 512
 
@@ -64,10 +64,9 @@ def sweep_at_once(
     ):
         return None
     G, H = np.zeros(W.shape), np.zeros((width, width)) if job == "hessian" else NO_GRAM
-    labels, length = np.ascontiguousarray(y, FLOAT)[:, None], _block_rows(count, width, classes)
-    cost = sweep_for(None)(
-        loop, _lines(values), X, labels, NO_WEIGHTS, float(count), length, W, 1, G, H
-    )
+    data = X, np.ascontiguousarray(y, FLOAT), NO_WEIGHTS, float(count), count
+    room = _room(count, width, classes, len(values), job)
+    cost = sweep_for(None)(loop, _lines(values), *data, W, 1, G, H, *room)
     return (cost, _derivative(G, H)) if isfinite(cost) else None
 
 
@@ -98,21 +97,20 @@ def _takes(job: Job, X: Matrix, classes: int) -> bool:
 def _sweep_chunk(
     loop: int, job: Job, problem: Problem, W: Array, classes: int, chunk: slice
 ) -> Sums:
-    sample, width, cost = problem.sample, W.shape[1], 0.0
+    sample, values, width, cost = problem.sample, problem.functions.parameters, W.shape[1], 0.0
     G = np.zeros((classes, 0 if job == "cost" else width))
     H = np.zeros((width, width)) if job == "hessian" else NO_GRAM
+    columns = width if isinstance(problem.X, np.ndarray) else 0
+    room = _room(chunk.stop - chunk.start, columns, classes, len(values), job)
     step = PIECE_ROWS if _is_ready(problem.X) else max(PIECE_ENTRIES // width, LANES)
     for start in range(chunk.start, chunk.stop, step):
         rows = slice(start, min(start + step, chunk.stop))
         X, index = _rows_of(problem.X, rows)
-        y = np.ascontiguousarray(problem.y[rows], FLOAT).reshape(rows.stop - start, -1)
+        y = np.ascontiguousarray(problem.y[rows], FLOAT).ravel()
         weights = NO_WEIGHTS if sample.weights is None else sample.weights[rows]
-        parameters = _lines(values_on(problem.functions.parameters, rows))
-        # Sparse rows are short; and memory is read quickly only in long runs of a column.
-        long = index is not None or (X.strides[1] != 8 and classes < 8 and job != "hessian")
-        length = _block_rows(len(y), 0 if long else width, classes)
-        data = X, y, np.ascontiguousarray(weights, FLOAT), sample.total, length
-        cost += sweep_for(index)(loop, parameters, *data, W, problem.bias, G, H)
+        data = X, y, np.ascontiguousarray(weights, FLOAT), sample.total, rows.stop - start
+        parameters = _lines(values_on(values, rows))
+        cost += sweep_for(index)(loop, parameters, *data, W, problem.bias, G, H, *room)
     return cost, _derivative(G, H)
 
 
@@ -128,10 +126,13 @@ def _rows_of(X: Matrix, rows: slice) -> tuple[Any, np.dtype[Any] | None]:
     return (*map(np.ascontiguousarray, (X.data, X.indices)), ends), ends.dtype
 
 
-def _block_rows(count: int, width: int, classes: int) -> int:
-    """A whole number of the loss's vectors."""
+def _room(count: int, width: int, classes: int, parameters: int, job: Job) -> tuple[Array, Array]:
+    """The loss's table, and space for a block's rows, which are a whole number of its vectors."""
     most = min(count + LANES, BLOCK_ROWS, BLOCK_ENTRIES // (width + 4 * classes))
-    return most // LANES * LANES or LANES
+    length = most // LANES * LANES or LANES
+    # Lines of a power of two would all compete for the same few places in the cache.
+    table = np.zeros(((PARAMETERS + parameters) * classes, length + 8))
+    return table, np.empty((length, width if job == "hessian" else 0))
 
 
 def _lines(values: Values) -> Array:

@@ -34,7 +34,7 @@ def add_product(_: Any, C: Any, A: Any, scale: Any, B: Any, ahead: Any) -> Any:
     """C += A diag(scale) B, where `scale` may be None. With one, only the upper triangle is right.
 
     C's rows are contiguous. So are B's; or, with no scale, both A's rows and B's columns. Unless
-    `ahead` is None, the memory that many bytes past each entry of B is asked for meanwhile.
+    `ahead` is None, the memory that many bytes past contiguous rows of B is asked for meanwhile.
     """
 
     def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -118,7 +118,9 @@ class Product:
         turns = max(1, LATENCY // (len(rows) * len(columns)))
         sums = self._zeros(len(rows) * turns, len(columns))
         with v.loop(*depths) as k:
-            right = [self._load(k, j, mask, len(rows)) for j, mask in columns]
+            right = [v.load(self.B.at(k, j), mask) for j, mask in columns]
+            for j, _ in columns if self.ahead and len(rows) <= LOW else []:
+                v.prefetch(self.B.at(k, j), self.ahead)
             if self.scale:
                 factor = v.spread(builder.load(self.scale.at(k), align=1))
                 right = [builder.fmul(each, factor) for each in right]
@@ -146,17 +148,11 @@ class Product:
                 with v.loop(begin, end, LANES) as k:
                     mask = self._mask(k, self.depth) if masked else None
                     left = [v.load(self.A.at(i, k), mask) for i in rows]
-                    right = [self._load(k, column, mask, len(rows)) for column in columns]
+                    right = [v.load(self.B.at(k, column), mask) for column in columns]
                     self._accumulate(sums, left, right)
             for i, line in zip(rows, sums, strict=True):
                 totals = self._fold([self.builder.load(total) for total in line])
                 self._add_to_result(i, j, totals, self._mask(j, self.width))
-
-    def _load(self, k: Value, j: Value, mask: Value, rows: int) -> Value:
-        address = self.B.at(k, j)
-        if self.ahead and rows <= LOW:
-            self.v.prefetch(address, self.ahead)
-        return self.v.load(address, mask)
 
     def _fold(self, vectors: list[Value]) -> Value:
         """One vector that holds the sum of each."""

@@ -15,8 +15,9 @@ from verify.core.compiled.caching import compile_once
 from verify.core.compiled.lowering import LABEL, PARAMETERS, SCORE, SLOPE, VALUE
 from verify.core.compiled.products import add_product
 
-# Numba's reference counts would cost more than these loops do, and none of them allocates.
-helper = njit(_nrt=False, no_cpython_wrapper=True, error_model="numpy", fastmath={"reassoc"})
+# Numba's reference counts would cost more than a small block does, and nothing here allocates.
+LEAN: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": {"reassoc"}}
+helper = njit(no_cpython_wrapper=True, **LEAN)
 
 
 @cache
@@ -30,12 +31,12 @@ def sweep_for(index: np.dtype[Any] | None) -> Any:
     if index is not None:
         indices = given(1, "C", getattr(types, index.name))
         X = types.Tuple([given(1, "C"), indices, indices])
-    loss, parameters, y, weights = types.intp, given(2, "C"), given(2, "C"), given(1, "C")
-    total, length, W, bias = types.float64, types.intp, given(2, "C"), types.intp
-    G = H = types.float64[:, ::1]
-    signature = types.float64(loss, parameters, X, y, weights, total, length, W, bias, G, H)
-    compiler = partial(njit, signature, nogil=True, error_model="numpy")
-    return compile_once(compiler, sweep, variant=str(index))
+    loss, parameters = types.intp, given(2, "C")
+    data = X, given(1, "C"), given(1, "C"), types.float64, types.intp
+    W, bias = given(2, "C"), types.intp
+    G = H = table = rows = types.float64[:, ::1]
+    signature = types.float64(loss, parameters, *data, W, bias, G, H, table, rows)
+    return compile_once(partial(njit, signature, nogil=True, **LEAN), sweep, variant=str(index))
 
 
 def sweep(
@@ -45,51 +46,39 @@ def sweep(
     y: Any,
     weights: Any,
     total: float,
-    length: int,
+    height: int,
     W: Any,
     bias: int,
     G: Any,
     H: Any,
+    table: Any,
+    rows: Any,
 ) -> float:
-    """The mean of the loss's values, in blocks of `length` rows. It is NaN on any bad entry.
+    """These rows' part of the mean loss. It is not finite if any entry is bad.
 
     W has a line of weights for each class, and then any direction for a Hessian product. With d
     the weighted slopes, dᵀX̊ is added to G and X̊ᵀdiag(d)X̊ to H, unless they are empty.
+    `table` and `rows` are room to work in; a block is as long as `rows`.
     """
     classes, cost = len(G), 0.0
-    table = aligned_table((PARAMETERS + len(parameters)) * classes, length)
-    rows = np.empty((length, len(H) - bias if H.size else 0))
-    for start in range(0, len(y), length):
-        count = min(length, len(y) - start)
+    labels, slopes = table[LABEL * classes :][:classes], table[SLOPE * classes :][:classes]
+    for start in range(0, height, len(rows)):
+        count = min(len(rows), height - start)
         load_scores(table[SCORE * classes :], W, bias, X, start, count)
-        load_labels(table[LABEL * classes : SCORE * classes], y, start, count)
+        load_labels(labels, y, height, start, count)
         for k in range(len(parameters)):
             load(table[PARAMETERS + k], parameters[k], start, count)
         call(loss, table.ctypes.data, table.shape[1], count, classes)
 
-        shares, slopes = table[LABEL * classes], table[SLOPE * classes : LABEL * classes]
+        shares = labels[0]
         load_shares(shares, weights, total, start, count)
         cost += weigh(table[VALUE], shares, count)
-        for k in range(classes if G.size else 0):
-            slope = weigh(slopes[k], shares, count)
-            cost += 0 * slope  # NaN, unless every slope is finite.
-            if bias:
-                G[k, 0] += slope
         if G.size:
-            add_gradient(G[:, bias:], slopes, X, start, count)
+            cost += add_gradient(G, bias, slopes, shares, X, start, count)
         if H.size:
             add_gram(H[bias:, bias:], slopes[0], X, start, rows[:count])
     complete_gram(H, G[0], bias)
     return cost
-
-
-@njit
-def aligned_table(lines: int, length: int) -> Any:
-    """Each line starts a cache line, and is one longer, lest all fall in one set of the cache."""
-    size = lines * (length + 8)
-    memory = np.zeros(size + 8)
-    skip = -(np.intp(memory.ctypes.data) // 8) % 8
-    return memory[skip : skip + size].reshape(lines, length + 8)
 
 
 @helper
@@ -104,12 +93,24 @@ def load_scores(lines: Any, W: Any, bias: int, X: Any, start: int, count: int) -
 
 
 @helper
-def add_gradient(G: Any, slopes: Any, X: Any, start: int, count: int) -> None:
+def add_gradient(
+    G: Any, bias: int, slopes: Any, shares: Any, X: Any, start: int, count: int
+) -> float:
+    """Returns 0, or NaN if a slope is not finite."""
+    alarm = 0.0
+    for k in range(len(G)):
+        slope = weigh(slopes[k], shares, count)
+        if not abs(slope) < np.inf:
+            alarm = np.nan
+        if bias:
+            G[k, 0] += slope
     if isinstance(X, tuple):
-        add_sparse_rows(G[0], slopes[0], X, start, count)
+        add_sparse_rows(G[0, bias:], slopes[0], X, start, count)
     else:
         # This block is in cache by now, so the memory is free to fetch the next.
-        add_product(G, slopes[:, :count], None, X[start : start + count], count * X.strides[0])
+        block = X[start : start + count]
+        add_product(G[:, bias:], slopes[:, :count], None, block, count * X.strides[0])
+    return alarm
 
 
 @helper
@@ -121,7 +122,7 @@ def add_gram(H: Any, d: Any, X: Any, start: int, rows: Any) -> None:
             for i in range(len(rows)):
                 for j in range(X.shape[1]):
                     rows[i, j] = block[i, j]
-            block = rows
+            block = rows[:, : X.shape[1]]
         add_product(H, block.T, d, block, None)
 
 
@@ -156,17 +157,17 @@ def add_sparse_rows(gradient: Any, slopes: Any, X: Any, start: int, count: int) 
 
 
 @helper
-def load_labels(lines: Any, y: Any, start: int, count: int) -> None:
-    """Labels as they are, or class indices as one-hot rows."""
+def load_labels(lines: Any, y: Any, height: int, start: int, count: int) -> None:
+    """A label a row, or flattened rows of them, or class indices, which become one-hot rows."""
     classes = len(lines)
     if classes == 1:
-        load(lines[0], y.reshape(len(y)), start, count)
-    elif y.shape[1] == classes:
+        load(lines[0], y, start, count)
+    elif len(y) > height:
         for i in range(count):
             for k in range(classes):
-                lines[k, i] = y[start + i, k]
+                lines[k, i] = y[(start + i) * classes + k]
     else:
-        indices = y.reshape(len(y))[start:]
+        indices = y[start:]
         for k in range(classes):
             for i in range(count):
                 lines[k, i] = indices[i] == k
