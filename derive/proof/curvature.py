@@ -55,12 +55,7 @@ class Curvature(Result):
         """Where ℓ″ grows without bound, a finite curvature on a smaller region."""
         if self.formula is None or self.cause in (None, "jump", "kink"):
             return None
-        scores, labels = _shortened(self.formula.scores), _shortened(self.formula.labels)
-        choices = [{"scores": scores}, {"scores": scores, "labels": labels}]
-        if self.cause == "growth in y":
-            choices[0] = {"labels": labels}
-        smaller = dict.fromkeys(replace(self.formula, **choice) for choice in choices)
-        found = (bound_curvature(each, SECONDS / 4) for each in smaller if each != self.formula)
+        found = (bound_curvature(each, SECONDS / 4) for each in _smaller(self.formula, self.cause))
         return next((curvature for curvature in found if curvature.bound is not None), None)
 
     def __bool__(self) -> bool:
@@ -136,12 +131,18 @@ def _bounded(formula: Formula, found: Supremum) -> Curvature:
     lower = max(0.0, _float_below(span(found.lower, formula.region, defined=True).low))
     upper = 0.0 - _float_below(span(-found.upper, formula.region, defined=True).low)
     exact = found.upper if found.lower == found.upper else None
-    if exact is None:
-        reason = f"sup |ℓ″| lies between {unicode(found.lower)} and {unicode(found.upper)}."
-    else:
-        about = "" if exact.is_Rational or exact.free_symbols else f" ≈ {upper:.10g}"
-        reason = f"sup |ℓ″| = {unicode(exact)}{about}."
+    reason = _describe(found, upper)
     return Curvature(formula, "proved", reason, lower, upper, exact, found.upper, proof=proof)
+
+
+def _describe(found: Supremum, upper: float) -> str:
+    low, high = unicode(found.lower), unicode(found.upper)
+    if found.upper.free_symbols or (found.upper.is_Rational and low == high):
+        return f"sup |ℓ″| = {high}." if low == high else f"sup |ℓ″| lies between {low} and {high}."
+    if low != high:
+        return f"sup |ℓ″| ≈ {upper:.10g}, to a relative 1e-9."
+    closed_form = f" = {high}" if len(high) <= 60 else ""
+    return f"sup |ℓ″|{closed_form} ≈ {upper:.10g}."
 
 
 def _float_below(number: arb) -> float:
@@ -149,13 +150,30 @@ def _float_below(number: arb) -> float:
     return nearest if arb(nearest) <= number else nextafter(nearest, -inf)
 
 
-def _shortened(domain: Domain) -> Domain:
+def _smaller(formula: Formula, cause: Cause | None) -> list[Formula]:
+    """First only what is to blame is limited, then both, then both more narrowly."""
+    scores, labels = _shortened(formula.scores, REACH), _shortened(formula.labels, REACH, True)
+    tries = [
+        replace(formula, labels=labels)
+        if cause == "growth in y"
+        else replace(formula, scores=scores),
+        replace(formula, scores=scores, labels=labels),
+        replace(
+            formula,
+            scores=_shortened(formula.scores, 2),
+            labels=_shortened(formula.labels, 2, True),
+        ),
+    ]
+    return [each for each in dict.fromkeys(tries) if each != formula]
+
+
+def _shortened(domain: Domain, reach: int, closed: bool = False) -> Domain:
     """Keep away from infinity, and from ends that are left out."""
     if domain.points:
         return domain
-    low = domain.low if domain.low.is_finite else min(0, domain.high) - REACH
-    high = domain.high if domain.high.is_finite else max(0, domain.low) + REACH
-    margin = (high - low) / 100
+    low = domain.low if domain.low.is_finite else min(0, domain.high) - reach
+    high = domain.high if domain.high.is_finite else max(0, domain.low) + reach
+    margin = Rational(high - low, 100)
     low += margin if domain.low.is_finite and not domain.low_closed else 0
     high -= margin if domain.high.is_finite and not domain.high_closed else 0
-    return Domain(Rational(low), Rational(high), True, True)
+    return Domain.between(low, high, closed=closed)

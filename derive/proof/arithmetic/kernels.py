@@ -88,8 +88,9 @@ class Tower:
 
     def require(self, value: Ratio, *accepted: Signs) -> Signs:
         """The signs of `value`, within one of the `accepted` sets; else ask for what is missing."""
+        factors: list[tuple[Polynomial, int]] = []
         if (number := value.rational) is not None:
-            signs, factors = _sign_of(number), []
+            signs = _sign_of(number)
         else:
             constant, factors = factored(value.top)
             signs = product(_sign_of(constant), self.sign_of_nonzero(value.bottom))

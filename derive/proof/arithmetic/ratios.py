@@ -1,11 +1,12 @@
 """Exact rational functions of many generators, with limits on their size."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product as combinations
 from math import prod
+from typing import TypeAlias
 
 from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
 
@@ -14,10 +15,11 @@ from derive.proof.arithmetic.signs import ANY, Signs, Undecided
 GENERATORS = 40
 MOST_TERMS = 3000
 MOST_PRODUCTS = 300_000
+MOST_WORK = 600_000  # about two seconds, in one ring: no calculation looks at the clock
 MOST_BITS = 100_000
 HIGHEST_FACTORED_DEGREE = 120
 
-Polynomial = fmpq_mpoly
+Polynomial: TypeAlias = fmpq_mpoly
 Bound = tuple[fmpq, bool] | None  # a finite end of a generator's range, and whether it is reached
 
 
@@ -27,6 +29,7 @@ class Ring:
 
     roots: dict[int, tuple[int, Polynomial]] = field(default_factory=dict)
     zeros: list[Polynomial] = field(default_factory=list)  # other constants that are known to be 0
+    work: int = 0
 
     @cached_property
     def context(self) -> fmpq_mpoly_ctx:
@@ -41,6 +44,9 @@ class Ring:
     def ratio(self, top: Polynomial, bottom: Polynomial | None = None) -> "Ratio":
         """`top / bottom` in lowest terms, with no root as a factor of the denominator."""
         bottom = self.context.constant(1) if bottom is None else bottom
+        self.work += _size(top) + _size(bottom)
+        if self.work > MOST_WORK or max(len(top), len(bottom)) > MOST_TERMS:
+            raise Undecided("the algebra grows too large")
         for index, (order, power) in reversed(self.roots.items()):
             root = self.context.gen(index)
             if not bottom.is_constant() and (spare := bottom.term_content().degrees()[index]):
@@ -49,12 +55,10 @@ class Ring:
             if order == 2 and self._is_surd(bottom) and index in generators_of(bottom):
                 conjugate = 2 * bottom.subs({index: 0}) - bottom
                 top, bottom = (part * conjugate % (root**2 - power) for part in (top, bottom))
-        for zero in filter(None, self.zeros):
+        for zero in (zero for zero in self.zeros if zero):
             top %= zero
         if bottom.is_zero():
             raise Undecided("a denominator is zero")
-        if max(len(top), len(bottom)) > MOST_TERMS:
-            raise Undecided("the algebra grows too large")
         common = top.gcd(bottom) * bottom.leading_coefficient()
         return Ratio(top / common, bottom / common, self)
 
@@ -125,6 +129,11 @@ class Ratio:
         return half * half * self if n % 2 else half * half
 
 
+def _size(polynomial: Polynomial) -> int:
+    """A rough count of machine words."""
+    return 4 + len(polynomial) * (1 + polynomial.leading_coefficient().height_bits() // 64)
+
+
 def _times(first: Polynomial, second: Polynomial) -> Polynomial:
     if len(first) * len(second) > MOST_PRODUCTS:
         raise Undecided("the algebra grows too large")
@@ -174,7 +183,8 @@ def signs_by_coefficients(
     degrees = polynomial.degrees()
     if prod(int(degrees[i]) + 1 for i, ends in ranges.items() if _shifts(*ends)) > MOST_TERMS:
         return ANY
-    corners = []  # for each generator, the exponents that alone survive at the ends it reaches
+    # For each generator, the exponents that alone survive at the ends that it reaches.
+    corners: list[Sequence[int | None]] = []
     for index, (low, high) in ranges.items():
         if not (low or high):
             if any(monomial[index] % 2 for monomial in polynomial.monoms()):

@@ -1,6 +1,6 @@
 """Rules about the shape of a function: its second derivative, its seams and its chords."""
 
-from sympy import Add, Dummy, Expr, Symbol, oo
+from sympy import Add, Dummy, Expr, Mul, Symbol, oo
 
 from derive.formula.domains import REAL, Domain
 from derive.formula.language import branch, differentiate, maximum, unfold
@@ -14,6 +14,8 @@ from derive.proof.checker.regions import implies
 from derive.proof.checker.rules import Rule, demand
 from derive.proof.claims import Curved, Nonconvex, Reaches, Seam, SecondDerivative
 from derive.proof.steps import Relation, Step
+
+_MOST_FACTORS = 20  # the second derivative grows as the cube of this
 
 
 def differentiation(step: Step) -> None:
@@ -123,6 +125,8 @@ def approach(step: Step) -> None:
         for v in claim.path:
             _ends_up_inside(expansion, v, claim.region.get(v, REAL))
         piece = _piece(unfold(claim.loss).xreplace(labels), claim.x, expansion)
+        widest = max((len(product.args) for product in piece.atoms(Mul)), default=0)
+        demand(widest <= _MOST_FACTORS, "The product is too long to differentiate twice.")
         found, field = expansion.limit(differentiate(piece, claim.x, 2)), expansion.field
         if found != claim.value or claim.op != "=":
             field.require(field.read(found) - field.read(claim.value), SIGNS[claim.op])

@@ -16,7 +16,7 @@ from derive.proof.steps import Relation, Step
 C = TypeVar("C")
 
 
-def claim_of(step: Step, kind: type[C] | tuple[type[C], ...]) -> C:
+def claim_of(step: Step, kind: type[C]) -> C:
     demand(isinstance(step.claim, kind), f"The rule {step.rule!r} does not prove such a claim.")
     return step.claim
 

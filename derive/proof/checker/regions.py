@@ -22,7 +22,7 @@ from derive.proof.steps import Relation, Step
 
 def cases(step: Step) -> None:
     """What holds on each part of a region holds on all of it."""
-    claim, (x,) = claim_of(step, (Relation, Curved)), data_of(step, 1)
+    claim, (x,) = _regional(step), data_of(step, 1)
     demand(isinstance(claim, Relation) or x != claim.x, "Convex parts need not join convexly.")
     parts = leading(step, *[type(claim)] * len(step.premises))
     domains = [part.region.get(x, REAL) for part in parts]
@@ -30,6 +30,10 @@ def cases(step: Step) -> None:
         demand(implies(part, claim), "A case claims something else.")
         applies(part, {**claim.region, x: domain})
     demand(covers(domains, claim.region.get(x, REAL)), "The cases leave out a point.")
+
+
+def _regional(step: Step) -> Relation | Curved:
+    return step.claim if isinstance(step.claim, Curved) else claim_of(step, Relation)
 
 
 def implies(part: Relation | Curved, claim: Relation | Curved) -> bool:
@@ -41,7 +45,7 @@ def implies(part: Relation | Curved, claim: Relation | Curved) -> bool:
 
 def substitution(step: Step) -> None:
     """A claim may be proved in a new variable. An affine one multiplies ℓ″ by its slope squared."""
-    claim, (old, new, forward, inverse) = claim_of(step, (Relation, Curved)), data_of(step, 4)
+    claim, (old, new, forward, inverse) = _regional(step), data_of(step, 4)
     [premise] = leading(step, type(claim))
     demand(not any(part.has(new) for part in (*claim.parts, forward)), "The name is not new.")
     demand(not inverse.has(old), "The old variable is still there.")

@@ -14,8 +14,8 @@ from derive.proof.arithmetic.signs import Undecided
 from derive.proof.checker.premises import difference
 from derive.proof.claims import Curved
 from derive.proof.search.context import Search, trimmed
-from derive.proof.search.divisions import Change, by_label
-from derive.proof.search.pieces import Part, take_apart
+from derive.proof.search.divisions import Change
+from derive.proof.search.pieces import Part, squared_slope, take_apart
 from derive.proof.search.samples import samples
 from derive.proof.steps import Relation, Step
 
@@ -45,10 +45,9 @@ def prove_curved(search: Search, part: Part, low: Expr, high: Expr) -> Step | No
 
 
 def _scaled(bound: Expr, part: Part, change: Change) -> Expr:
-    if bound.is_infinite or by_label(change.forward, part.region):  # a margin's slope is ±1
-        return bound
-    slope = change.inverse.diff(change.new) if change.old == part.x else 1
-    return change.of(bound) * slope**2
+    if bound.is_infinite or change.old != part.x:
+        return change.of(bound)
+    return bound * squared_slope(change.inverse, change.new, part.region)
 
 
 def _on_piece(search: Search, claim: Curved, second: Step) -> Step | None:

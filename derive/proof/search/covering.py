@@ -1,7 +1,7 @@
 """Signs along a line: leading terms at the ends and at zeros, and bisection in between."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -27,7 +27,10 @@ from derive.proof.wording import text
 MOST_BOXES = 6000
 _FINEST = 70  # halvings of a variable, after which bisection is taken to have met a zero
 _HAIR = Rational(1, 2**60)
-_STARTS = [S(2**doublings) for doublings in (*range(16), *range(16, 400, 4))]
+_STARTS = [
+    *map(S, (1, 2, 3, 4, 6, 8, 12, 16, 24)),
+    *(S(2**k) for k in (*range(5, 16), *range(16, 400, 4))),
+]
 
 
 @dataclass(frozen=True)
@@ -43,14 +46,16 @@ def cover(search: Search, claim: Relation, x: Symbol) -> Step | None:
     for _ in range(3):
         stretches = list(_stretches(search, claim, x, touches))
         if not isinstance(last := stretches[-1], Stuck):
-            return last and _covered(search, claim, x, stretches)
+            return _covered(search, claim, x, stretches) if last else None
         if not (more := _touches(claim, x, _recognised(last.point[x]))[:1]):
             break
         touches += more
     return None
 
 
-def _covered(search: Search, claim: Relation, x: Symbol, stretches: list[object]) -> Step | None:
+def _covered(
+    search: Search, claim: Relation, x: Symbol, stretches: Sequence[object]
+) -> Step | None:
     """Bisection has just done what the checker will, so only the neighbourhoods are tried on it."""
     nears = [stretch for stretch in stretches if isinstance(stretch, Neighbourhood)]
     facts: list[Step] = []

@@ -76,6 +76,8 @@ def flaws_at(search: Search, formula: Formula, part: Part, seam: Seam, op: str) 
     if (values := _defect(search, seam, op)) is None:
         return
     for point in islice(part.located({**values, part.x: seam.place}, formula.region), 1):
+        if point[z] in (formula.scores.low, formula.scores.high):
+            continue  # it has only one side
         region = {**at(point), z: formula.scores}
         shown = partial(seam_at, search, formula.expression, z, region, point[z])
         if (step := search.briefly(0.5, shown)) and _defect(search, step.claim, op) is not None:

@@ -91,6 +91,12 @@ class Part:
         ]
 
 
+def squared_slope(score: Expr, x: Symbol, region: Region) -> Expr:
+    """The factor between ℓ″ in x and ℓ″ in the score. A margin's is the same for both classes."""
+    slope = score.diff(x)
+    return slope.xreplace({y: S.One} if by_label(slope, region) else {}) ** 2
+
+
 def take_apart(search: Search, formula: Formula) -> Part:
     """Raises `Undecided` if a seam cannot be found."""
     whole = Part(formula.expression, z, formula.region, {v: v for v in formula.region}, {})
@@ -128,17 +134,18 @@ def _residual(whole: Part) -> Change | None:
         return len(change.of(whole.loss).free_symbols), count_ops(change.forward)
 
     region = whole.region
+    if not whole.loss.has(y) or (region[y].points and region[z] != REAL):
+        return None  # a few labels would leave gaps in the range of the residual
     forms = dict.fromkeys([z - y, *affine_parts(whole.loss, z, region)])
-    usable = (
-        form for form in forms if not by_label(form, region) and _never_zero(form.diff(z), region)
-    )
-    changes = (affine_change(z, form, region, []) for form in usable if whole.loss.has(y))
+    changes = (affine_change(z, form, region, []) for form in forms if _is_scaling(form, region))
     return min((c for c in changes if not c.of(whole.loss).has(y)), key=size, default=None)
 
 
-def _never_zero(slope: Expr, region: Region) -> bool:
+def _is_scaling(form: Expr, region: Region) -> bool:
+    """Whether its slope in z is never zero, and is the same for each class."""
+    slope = form.diff(z)
     with suppress(Undecided):
-        return 0 not in span(slope, region).signs
+        return not by_label(slope, region) and 0 not in span(slope, region).signs
     return False
 
 

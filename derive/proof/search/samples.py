@@ -66,6 +66,14 @@ def points(names: Sequence[Symbol], region: Region, count: int) -> Iterator[dict
         yield {x: own[rank] for x, own, rank in zip(names, values, ranks, strict=True)}
 
 
+def near_and_far(names: Sequence[Symbol], region: Region) -> Iterator[dict[Symbol, Expr]]:
+    """The simplest few points, then each variable in turn at its smallest and largest sample."""
+    simple = list(points(names, region, 4))
+    yield from simple
+    for x, extreme in product(names, (min, max)):
+        yield simple[0] | {x: extreme(samples(region.get(x, REAL)))}
+
+
 def sampled_signs(expression: Expr, region: Region) -> Signs:
     """Signs that it certainly takes."""
     tried = points(names_in(expression), region, 36)
@@ -75,6 +83,8 @@ def sampled_signs(expression: Expr, region: Region) -> Signs:
 
 def fraction(number: arb) -> Fraction:
     mantissa, exponent = number.mid().man_exp()
+    if abs(exponent) > 100_000:
+        raise Undecided("a number is too long to write out")
     return Fraction(int(mantissa)) * Fraction(2) ** int(exponent)
 
 

@@ -2,22 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
-from itertools import islice
+from functools import partial, reduce
+from itertools import islice, product
 
-from sympy import Expr, S, Symbol, gcd_list
+from sympy import Expr, Rational, S, Symbol, gcd_list
 
 from derive.formula.definition import Formula
 from derive.formula.language import maximum, z
+from derive.proof.arithmetic.expansions import FAR
 from derive.proof.arithmetic.signs import NONZERO
 from derive.proof.claims import Reaches
 from derive.proof.search.bending import prove_curved
 from derive.proof.search.context import Search
 from derive.proof.search.peaks import Peak, exact_peaks, numerical_peak, unbounded_peaks
-from derive.proof.search.pieces import Part
+from derive.proof.search.pieces import Part, squared_slope
 from derive.proof.search.samples import names_in, sampled_signs
 from derive.proof.search.witnesses import counterexample
 from derive.proof.steps import Relation, Step
+
+_ROOM = Rational(1, 10**10)
 
 
 @dataclass(frozen=True)
@@ -46,11 +49,13 @@ class _Candidate:
 
 def growth(search: Search, formula: Formula, whole: Part) -> Step | None:
     """A step that shows ℓ″ tending to infinity: with the score if it can, else with the rest."""
-    found = []
-    for part, function in _curvatures(search, whole):
-        for peak in unbounded_peaks(search, function, _variables(function, formula), part.region):
-            found.append((_is_fixed(peak.path.get(part.x)), part, peak))
-    steps = (_reached(search, formula, *rest, []) for _, *rest in sorted(found, key=lambda f: f[0]))
+    found = [
+        (part, peak)
+        for part, function in _curvatures(search, whole)
+        for peak in unbounded_peaks(search, function, _variables(function, formula), part.region)
+    ]
+    found.sort(key=lambda pair: not pair[1].path.get(pair[0].x, S.Zero).has(FAR))
+    steps = (_reached(search, formula, part, peak, []) for part, peak in found)
     return next(filter(None, steps), None)
 
 
@@ -63,32 +68,37 @@ def _variables(function: Expr, formula: Formula) -> list[Symbol]:
     return [x for x in names_in(function) if x not in _free(formula)]
 
 
-def _is_fixed(place: Expr | None) -> bool:
-    return place is None or not place.free_symbols
-
-
 def supremum(search: Search, formula: Formula, whole: Part) -> Supremum | None:
     """In terms of the free parameters that range over intervals."""
     free = _free(formula)
-    candidates = []
+    candidates: list[_Candidate] = []
     for part, function in _curvatures(search, whole):
-        variables = [x for x in names_in(function) if x not in free]
+        variables = _variables(function, formula)
         peaks = [*exact_peaks(search, function, variables, part.region)]
         peaks += filter(None, [numerical_peak(search, function, variables, part.region, None)])
         for peak in (peak for peak in peaks if peak.value.is_infinite):
             if step := _reached(search, formula, part, peak, free):
                 return Supremum(S.Infinity, S.Infinity, (step,))
         candidates += _signed(part, peaks)
-    for _ in range(4):
-        if not (best := _highest(search, formula, candidates, free)):
-            return None
+    return _least_bound(search, formula, whole, candidates)
+
+
+def _least_bound(
+    search: Search, formula: Formula, whole: Part, candidates: list[_Candidate]
+) -> Supremum | None:
+    """If the bound fails, look for a higher peak. If there is none, leave it a little room."""
+    room = S.One
+    while best := _highest(search, formula, candidates, _free(formula)):
         lower = _largest([candidate.lower for candidate, _ in best])
-        upper = _largest([candidate.upper for candidate, _ in best])
-        if bound := search.briefly(0.7, lambda: prove_curved(search, whole, -upper, upper)):  # noqa: B023
+        upper = _largest([candidate.upper for candidate, _ in best]) * room
+        if bound := search.briefly(0.6, partial(prove_curved, search, whole, -upper, upper)):
             return Supremum(lower, upper, (*(step for _, step in best), bound))
-        if not (higher := list(_above(search, whole, upper, free))):
-            return None
-        candidates += higher
+        if higher := search.briefly(0.5, lambda: list(_above(search, formula, whole, upper))):  # noqa: B023
+            candidates, room = [*candidates, *higher], S.One
+        elif room == 1:
+            room += _ROOM
+        else:
+            break
     return None
 
 
@@ -103,9 +113,8 @@ def _largest(values: list[Expr]) -> Expr:
 def _curvatures(search: Search, whole: Part) -> Iterator[tuple[Part, Expr]]:
     """Each piece, with the second derivative in the score itself."""
     for part, second in whole.pieces():
-        slope = part.originals[z].diff(part.x)
-        labels = {v: d.points[0] for v, d in part.region.items() if d.points}  # their slope is ±1
-        yield part, search.normal(second.claim.value / slope.xreplace(labels) ** 2, part.region)
+        stretch = squared_slope(part.originals[z], part.x, part.region)
+        yield part, search.normal(second.claim.value / stretch, part.region)
 
 
 def _signed(part: Part, peaks: list[Peak]) -> Iterator[_Candidate]:
@@ -143,18 +152,20 @@ def _reached(
     op = "=" if peak.ceiling is None else ">=" if sign > 0 else "<="
     note = "So there is no bound." if peak.value.is_infinite else "So no smaller bound will do."
     places = {**{name: name for name in free}, **peak.path}
-    for point in islice(part.located(places, formula.region), 4):
-        path = {v: place for v, place in point.items() if v not in free}
+    located = islice(part.located(places, formula.region), 4)
+    # The place may be on a seam that does not cut the piece, as 0 is for |z²|. Then come at it.
+    for point, nudge in product(located, (0, 1 / FAR)):
+        path = {v: place for v, place in point.items() if v not in free} | {z: point[z] + nudge}
         claim = Reaches(formula.expression, z, formula.region, path, op, peak.value)
         if step := search.conclude(claim, "approach", [], (), note):
             return step
     return None
 
 
-def _above(search: Search, whole: Part, bound: Expr, free: list[Symbol]) -> Iterator[_Candidate]:
+def _above(search: Search, formula: Formula, whole: Part, bound: Expr) -> Iterator[_Candidate]:
     """Peaks that the first guess missed, climbed from points where the bound fails."""
     for part, function in _curvatures(search, whole):
-        variables = [x for x in names_in(function) if x not in free]
+        variables = _variables(function, formula)
         for relation in (Relation(sign * function, "<=", bound, part.region) for sign in (1, -1)):
             if start := search.briefly(0.3, lambda: counterexample(search, relation)):  # noqa: B023
                 peak = numerical_peak(search, function, variables, part.region, start)

@@ -14,8 +14,8 @@ from derive.proof.arithmetic.spans import BITS
 from derive.proof.checker.premises import difference
 from derive.proof.search.context import Search
 from derive.proof.search.crossings import crossing, dips
-from derive.proof.search.divisions import Change, by_label, divide
-from derive.proof.search.samples import moving, names_in, points, simplest
+from derive.proof.search.divisions import Change, Split, by_label, divide
+from derive.proof.search.samples import moving, names_in, near_and_far, points, simplest
 from derive.proof.search.zeros import constant_zeros
 from derive.proof.steps import Relation
 
@@ -48,7 +48,7 @@ def _suspects(
     search: Search, claim: Relation, expression: Expr, region: Region, depth: int
 ) -> Iterator[Point]:
     """Points worth a try, from each smooth piece in turn."""
-    division = by_label(expression, region)
+    division: Split | Change | None = by_label(expression, region)
     try:
         expression = expression if division else search.normal(expression, region)
     except Unsettled as gap:
@@ -75,7 +75,7 @@ def _on_piece(search: Search, claim: Relation, expression: Expr, region: Region)
     if claim.op == "=":
         return
     for x in variables:
-        for others in points([v for v in names if v != x], region, 5):
+        for others in near_and_far([v for v in names if v != x], region):
             line = {x: region.get(x, REAL), **at(others)}
             places = _on_line(search, claim.op, expression, x, line)
             while (place := search.briefly(0.4, partial(next, places, None))) is not None:

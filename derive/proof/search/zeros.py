@@ -47,10 +47,14 @@ def zeros(
 
 def _tidy(place: Expr) -> Expr:
     """log(99), where the normal form has 2·log(3) + log(11)."""
-    weights = (term.as_coeff_Mul()[0] for term in Add.make_args(place) if term.has(log))
-    if place.free_symbols or not all(w.is_Integer and abs(w) < 100 for w in weights):
+    if place.free_symbols or not all(n.is_Integer and abs(n) < 100 for n in _weights(place)):
         return place
     return min(place, logcombine(place, force=True), key=count_ops)
+
+
+def _weights(value: Expr) -> list[Expr]:
+    """Each n in n·log(a). SymPy works out aⁿ at once, however large it is."""
+    return [term.as_coeff_Mul()[0] for term in Add.make_args(value) if term.has(log)]
 
 
 def _simpler(field: Field, factor: Polynomial, x: Symbol) -> Iterator[Expr]:
@@ -95,7 +99,7 @@ def _inverted(field: Field, index: int, value: Expr) -> Iterator[Expr]:
     kernel = field.kernels[index]
     if kernel.head is None:
         yield kernel.expression - value
-    elif kernel.head in (exp, log):
+    elif kernel.head is exp or (kernel.head is log and all(abs(n) < 1000 for n in _weights(value))):
         yield field.write(kernel.operand) - (log if kernel.head is exp else exp)(value)
     elif value == 0 or (kernel.head, value) in _KNOWN_VALUES:
         yield field.write(kernel.operand) - _KNOWN_VALUES.get((kernel.head, value), 0)

@@ -1,0 +1,184 @@
+"""What is said of a loss beyond the verdict: witnesses, strictness, kinks, causes, parameters."""
+
+import json
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from math import inf
+
+import pytest
+from sympy import Rational, S, Symbol, exp, log
+
+import derive
+from derive.errors import FormulaError
+from derive.formula.language import y
+from derive.proof.checker import replay
+from derive.proof.convexity import decide_convexity
+from derive.proof.curvature import bound_curvature
+
+ENTROPY = "p = sigmoid(z); -a*y*log(p) - (1-y)*log(1-p)"
+
+
+@pytest.mark.parametrize(
+    ("text", "labels", "kind", "score", "label"),
+    [
+        ("log(1 + (y-z)^2)", "real", "negative_curvature", 2, 0),
+        ("min(1, max(0, 1 - y*z))", "-1,1", "concave_kink", 0, 1),
+        ("where(z == 1, 5, z^2) + y", "real", "jump", 1, 0),
+        ("z^2 - sqrt(z^2 - 2*z*y + y^2)", "real", "concave_kink", 0, 0),
+        ("log(1 + exp(-y*z)) - exp(-800)*z^2/2", "-1,1", "negative_curvature", 801, 1),
+        ("(z-y)^2/2 + 3*exp(-(z - 1e9)^2)", "real", "negative_curvature", 10**9, 0),
+        ("(1 - 1.0001*exp(-(100*(y - 0.37))^2))*z^2", "unit", "negative_curvature", 0, "0.37"),
+        ("-y*log(clip(sigmoid(z), 1e-7, 1))", "0,1", "concave_kink", -log(9999999), 1),
+    ],
+)
+def test_the_witness_is_simple(text, labels, kind, score, label):
+    witness = derive.loss(text, labels).convexity.witness
+    assert (witness.kind, witness.z, witness.y) == (kind, score, Rational(label))
+
+
+def test_a_seam_with_no_closed_form():
+    cap = derive.loss("min(exp(-y*z), 3 - y*z)", "-1,1")
+    assert cap.convexity.witness.kind == "concave_kink"
+    assert float(cap.convexity.witness.z) == pytest.approx(-1.5052414957928835, rel=1e-15)
+    assert pickle.loads(pickle.dumps(cap.convexity.witness)) == cap.convexity.witness
+    smooth = derive.loss("max(0, z^3 + z - 1)^2", "real")
+    assert smooth.convexity
+    assert smooth.kinks == ()
+
+
+def test_a_cusp_is_not_called_a_concave_kink():
+    loss = derive.loss("abs(z-y)^p", "real", ranges={"p": "positive"})
+    witness = loss.convexity.witness
+    assert (witness.kind, witness.parameters) == ("negative_curvature", {Symbol("p"): S.Half})
+
+
+@pytest.mark.parametrize(
+    ("text", "labels", "strict", "where"),
+    [
+        ("(z-y)^4", "real", True, "everywhere"),
+        ("abs(z-y)", "real", False, "nowhere"),
+        (
+            "max(0, 1 - y*z)^2",
+            "-1,1",
+            False,
+            "strictly convex where yz < 1, and linear where yz > 1",
+        ),
+        ("huber", None, False, "strictly convex where −1 < z − y < 1,"),
+        ("y*exp(-z) + z", "nonnegative", False, "linear where y = 0"),
+    ],
+)
+def test_strictness(text, labels, strict, where):
+    convexity = derive.loss(text, labels).convexity
+    assert convexity.strict is strict
+    assert where in convexity.reason
+
+
+@pytest.mark.parametrize(
+    ("text", "labels", "expected"),
+    [
+        ("sqrt((z-y)^2)", "real", {("kink", y)}),
+        ("max(0, abs(z-y) - 1)", "real", {("kink", y - 1), ("kink", y + 1)}),
+        ("sign(z) + y", "real", {("jump", 0)}),
+        ("max(z, 0) - y*z + log(1 + exp(-abs(z)))", "0,1", set()),
+    ],
+)
+def test_kinks(text, labels, expected):
+    assert {(kink.kind, kink.z) for kink in derive.loss(text, labels).kinks} == expected
+
+
+def test_a_kink_outside_the_scores_does_not_count():
+    loss = derive.loss("abs(z-y) + (z-y)^2", "0,1", scores=(0, 1))
+    assert (loss.kinks, loss.curvature.exact) == ((), 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "labels", "scores", "cause", "within"),
+    [
+        ("hinge", None, None, "kink", None),
+        ("sign_least_squares", None, None, "jump", None),
+        ("poisson", None, None, "growth in z", exp(10)),
+        ("(y + 1)*softplus(z) - y*z", "nonnegative", None, "growth in y", Rational(11, 4)),
+        ("abs(z-y)^1.5", "real", None, "singularity", None),
+        ("-y*log(z) - (1-y)*log(1-z)", "unit", (0, 1), "singularity", 10**4),
+    ],
+)
+def test_why_there_is_no_bound(text, labels, scores, cause, within):
+    curvature = derive.loss(text, labels, scores=scores).curvature
+    assert (curvature.verdict, curvature.lower, curvature.cause) == ("proved", inf, cause)
+    assert (curvature.within and curvature.within.exact) == within
+
+
+@pytest.mark.parametrize(
+    ("text", "labels", "ranges", "at_a_third", "at_three", "enclosure"),
+    [
+        (ENTROPY, "0,1", {"a": "positive"}, "1/4", "3/4", (0.25, inf)),
+        (
+            "where(abs(z-y) <= a, (z-y)^2/2, a*(abs(z-y) - a/2))",
+            "real",
+            {"a": "positive"},
+            1,
+            1,
+            (1, 1),
+        ),
+        ("log(1 + exp(-y*z/a))", "-1,1", {"a": (0.25, 4)}, "9/4", "1/36", (1 / 64, 4)),
+        ("sqrt((z-y)^2 + a^2)", "real", {"a": "positive"}, 3, "1/3", (0, inf)),
+        ("a*(z-y)^2/2 - (1-a)*log(Phi(z-y))", "real", {"a": "0,1"}, 1, 1, (1, 1)),
+    ],
+)
+def test_free_parameters(text, labels, ranges, at_a_third, at_three, enclosure):
+    loss = derive.loss(text, labels, ranges=ranges)
+    assert loss.convexity
+    values = [loss.curvature.exact.subs("a", a) for a in (Rational(1, 3), 3)]
+    assert values == [Rational(at_a_third), Rational(at_three)]
+    assert (loss.curvature.lower, loss.curvature.upper) == pytest.approx(enclosure)
+
+
+def test_what_cannot_be_done_in_symbols_asks_for_values():
+    curvature = derive.loss("focal", ranges={"gamma": (1, 3)}).curvature
+    assert (curvature.verdict, curvature.upper, bool(curvature)) == ("unknown", inf, False)
+    assert "Give a value for gamma" in curvature.reason
+
+
+@pytest.mark.parametrize(
+    ("text", "labels", "place"),
+    [
+        ("log(z)", "real", "z = 0"),
+        ("z/z + z", "real", "z = 0"),
+        ("y*log(y) - y*z", "nonnegative", "y = 0"),
+        ("log(abs(z - 1234.5))", "real", "z = 2469/2"),
+        ("1/(z^2 - 2)", "real", "√2"),
+        ("1/(exp(z) + z)", "real", "0.56714329"),
+        ("log(1 + z^2 - 1e-9*z^4)", "real", "31623"),
+    ],
+)
+def test_an_undefined_formula_is_refused_with_the_place(text, labels, place):
+    with pytest.raises(FormulaError, match=place):
+        derive.loss(text, labels)
+
+
+def test_a_branch_need_be_defined_only_where_it_is_taken():
+    assert derive.loss("where(y > 0, y*log(y), 0) - y*z + exp(z)", "nonnegative").convexity
+
+
+def test_out_of_time_is_unknown():
+    formula = derive.loss("probit").formula
+    convexity, curvature = decide_convexity(formula, 0), bound_curvature(formula, 0)
+    assert (convexity.verdict, curvature.verdict, curvature.lower) == ("unknown", "unknown", 0)
+    with pytest.raises(AssertionError, match="unknown"):
+        convexity.require()
+
+
+def test_algebra_that_would_not_end_is_unknown():
+    formula = derive.loss("(1 + z + exp(z) + atan(z) + erf(z) + y)^200", "real").formula
+    assert bound_curvature(formula, 1).verdict == "unknown"
+
+
+def test_threads_agree_and_their_proofs_replay():
+    names = ["welsch", "huber", "pseudo_huber", "log_cosh"]
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(lambda name: derive.loss(name).curvature, names))
+    for name, curvature in zip(names, together, strict=True):
+        assert curvature.upper == derive.loss(name).curvature.upper
+        replay(*curvature.proof.steps)
+        assert json.loads(json.dumps(curvature.to_json()))["upper"] == curvature.upper
+        assert all(step.claim.latex().isascii() for step in curvature.proof.steps)
