@@ -45,10 +45,10 @@ def exact_range(expression: Expr, point: Point, formula: Formula) -> tuple[Array
     scores = [near for near in _moved(z) if near == z or near in formula.scores]
     labels = _moved(y) if formula.labels == REAL else [y]
     sides = (1, -1) if unfold(expression).has(branch) else (1,)
-    corners = [(a, b, 1) for a, b in product(scores, labels) if (a == z) == (b == y) or a != z]
+    corners = {*product(scores, labels, [1]), *product([z], [y], sides)}
     found = [
         floats(derivatives(expression, {**point, language.z: a, language.y: b}, 2, side))
-        for a, b, side in {*corners, *((z, y, side) for side in sides)}
+        for a, b, side in corners
     ]
     return np.fmin.reduce(found), np.fmax.reduce(found)
 

@@ -1,0 +1,66 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from flint import arb
+
+import derive
+from derive.balls.evaluation import precision
+from derive.catalogue import CATALOGUE
+from verify import losses
+from verify.building.catalogue import FOLDER, MODULES, generated
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_the_source_is_not_stale(module):
+    written = (FOLDER / f"{module}.py").read_text("utf-8")
+    assert written == generated(module), "Run: python -m verify.building.catalogue"
+
+
+def test_nothing_else_is_in_the_folder():
+    assert {path.stem for path in FOLDER.glob("*.py")} == set(MODULES)
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_accurate_at_the_defaults_and_at_the_ends_of_each_range(name, misses):
+    listed, formula = CATALOGUE[name].parameters, derive.loss(name).formula
+    ends = [{key: spec.range[k] for key, spec in listed.items()} for k in (0, 1) if listed]
+    for parameters in [{}, *ends]:
+        assert misses(getattr(losses, name), formula, **parameters) == []
+
+
+@pytest.mark.parametrize(("name", "negative"), [("softmax", -1), ("cross_entropy", 0)])
+def test_the_softmax_cost_is_within_4_ulp(name, negative):
+    random, f = np.random.default_rng(1), getattr(losses, name)
+    sizes = [random.uniform(0, 40, 4000), random.uniform(700, 750, 500)]
+    sizes = np.concatenate([*sizes, 10 ** random.uniform(-320, 308, 500)])
+    margins = np.concatenate([sizes, -sizes])
+    with precision(128):
+        tails = [arb(min(abs(m), 800) * np.sign(-m)).exp() for m in margins.tolist()]
+        values = [t.log1p() if m > -800 else -m for m, t in zip(margins, tails, strict=True)]
+        exact = [values, [-t / (1 + t) for t in tails], [t / (1 + t) ** 2 for t in tails]]
+    value, slope, bend = (np.array([float(ball) for ball in row]) for row in exact)
+    for label, sign in ((1, 1), (negative, -1)):
+        z = sign * margins
+        np.testing.assert_array_max_ulp(f.value(z, label), value, 4)
+        np.testing.assert_array_max_ulp(f.derivative(z, label), sign * slope, 4)
+        np.testing.assert_array_max_ulp(f.second_derivative(z, label), bend, 4)
+
+
+def test_the_softmax_cost_shares_one_exp_and_one_log1p():
+    pair = losses.softmax.source.partition("def value_and_derivative")[2].partition("@")[0]
+    assert (pair.count("np.exp("), pair.count("np.log")) == (1, 1)
+
+
+def test_limits():
+    z = [-np.inf, np.inf]
+    assert losses.softmax.value(z, 1).tolist() == [np.inf, 0]
+    assert losses.poisson.value(z, 0).tolist() == [0, np.inf]
+    assert losses.probit.second_derivative(z, 1).tolist() == [1, 0]
+    assert losses.focal(gamma=0).derivative(z, 1).tolist() == [-1, 0]
+
+
+def test_importing_every_loss_loads_no_algebra():
+    script = "import sys; from verify.losses import *; print({'sympy', 'flint'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

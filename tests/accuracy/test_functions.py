@@ -1,0 +1,115 @@
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import derive
+import verify
+from derive.codegen import search, stabiliser
+from derive.codegen.forms import slow
+
+CORPUS = json.loads((Path(__file__).parent.parent / "data" / "corpus.json").read_text("utf-8"))
+FOCAL = "p = sigmoid(z); -y*(1-p)^0.5*log(p) - (1-y)*p^0.5*log(1-p)"
+MAY_BE_SLOW = {"adv_label_interior"}
+
+
+def jet(f, z, y):
+    return f.value(z, y), f.derivative(z, y), f.second_derivative(z, y)
+
+
+@pytest.mark.parametrize("row", CORPUS, ids=lambda row: row["name"])
+def test_the_corpus_is_accurate(row, misses):
+    loss = derive.loss(row["formula"], row["labels"])
+    f = verify.functions(loss)
+    assert misses(f, loss.formula) == []
+    assert not f.declared.slow or row["name"] in MAY_BE_SLOW
+
+
+# fmt: off
+@pytest.mark.parametrize(
+    ("text", "labels", "z", "y", "exact"),
+    [
+        ("log(1+exp(-y*z))", "-1,1", -750, 1, (750, -1, 0)),
+        ("log(1+exp(-y*z))", "-1,1", -400, 1, (400, -1, 1.9151695967140057e-174)),
+        ("log(1+exp(z))-y*z", "0,1", 45, 0, (45, 1, 2.8625185805493936e-20)),
+        ("log(1+exp(z))-y*z", "0,1", 40, 1, np.array([1, -1, 1]) * 4.248354255291589e-18),
+        ("max(z,0) - y*z + log(1+exp(-abs(z)))", "0,1", 0, 1, (np.log(2), -0.5, 0.25)),
+        (FOCAL, "0,1", 45, 1, (4.843089239878731e-30, -7.264633859818096e-30, 1.0896950789727144e-29)),
+        ("log(cosh(y-z))", "real", 903, 3, (899.30685281944, 1, 0)),
+        ("log(cosh(y-z))", "real", 1e-9, 0, (5e-19, 1e-9, 1)),
+        ("-log(Phi(y*z))", "-1,1", -45, 1, (1017.2260942419524, -45.022200328343595, 0.9995076300403486)),
+        ("where(z<0, exp(z), 1+z)", "real", 900, 0, (901, 1, 0)),
+        ("max(0,1-y*z)**2", "-1,1", -2, 1, (9, -6, 2)),
+        # e − y is all that is left of the Poisson loss at its double root.
+        ("exp(z)-y*z", "nonnegative", 1, np.e, (1.4456468917292502e-16, 1.4456468917292502e-16, np.e)),
+        ("y/exp(z)+z", "positive", -712, 1e-3, np.array([1, -1, 1]) * 1.6507112651886344e306),
+    ],
+)
+def test_known_hard_values(text, labels, z, y, exact):
+    computed = jet(verify.functions(derive.loss(text, labels)), z, y)
+    # At Poisson's root, ℓ′ may be that of a score a few ulp away.
+    assert computed == pytest.approx(tuple(exact), rel=4e-15, abs=5e-16 * (y == np.e))
+    assert computed[0] == pytest.approx(exact[0], rel=4e-15, abs=0)
+# fmt: on
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "parameters"),
+    [
+        ("(log(1+z) - log(1+y))^2/2", {"labels": "nonnegative", "scores": (-1, None)}, {}),
+        ("p = clip(sigmoid(z), 1e-7, 1-1e-7); -y*log(p) - (1-y)*log(1-p)", {"labels": "0,1"}, {}),
+        ("log(1 + 2^(-y*z))", {"labels": "-1,1"}, {}),
+        ("(1 - sqrt(y*sigmoid(z) + (1-y)*sigmoid(-z)))", {"labels": "0,1"}, {}),
+        ("-c*log(Phi(z-y)) + (1-c)*(z-y)^2", {"labels": "real", "ranges": {"c": "0,1"}}, {"c": 1}),
+    ],
+)
+def test_other_kinds_of_formula(text, options, parameters, misses):
+    loss = derive.loss(text, **options)
+    f = verify.functions(loss)
+    assert misses(f, loss.formula, **parameters) == []
+    assert not f.declared.slow
+
+
+def test_a_good_formula_is_left_alone():
+    source = verify.functions(derive.loss("exp(-y*z)", "-1,1")).source
+    assert "np.where" not in source
+    assert source.count("np.exp(-margin)") == 4
+
+
+def test_with_no_rewrites_the_slow_path_takes_over_and_says_where(monkeypatch, misses):
+    monkeypatch.setattr(search.candidates, "rewritten", lambda *_, **__: [])
+    monkeypatch.setattr(search.candidates, "series", lambda *_: [])
+    loss = derive.loss("3*log(1 + exp(-y*z))", "-1,1")
+    f = verify.functions(loss)
+    assert misses(f, loss.formula) == []
+    assert any(place.startswith("ℓ where ") for place in f.declared.slow)
+    assert pickle.loads(pickle.dumps(f)).value(40, 1) == pytest.approx(3 * np.exp(-40), abs=0)
+
+
+def test_a_form_that_fails_its_check_is_never_handed_over(monkeypatch):
+    chosen = stabiliser._Stabiliser._form
+    monkeypatch.setattr(
+        stabiliser._Stabiliser, "_form", lambda *given: chosen(*given) * (1 + 1e-13)
+    )
+    forms = stabiliser.stabilise(derive.loss("squared").formula).forms
+    assert [form.as_coeff_Mul()[1] for form in forms] == [slow] * 3
+
+
+@pytest.mark.parametrize(
+    "convert", [list, pd.Series, np.int32, np.float32], ids=lambda convert: convert.__name__
+)
+def test_any_kind_of_numbers_gives_float64_of_the_full_shape(convert):
+    results = jet(verify.functions(derive.loss("1-y*z", "-1,1")), convert([-2, 0, 3]), 1)
+    assert np.array(results).tolist() == [[3, 1, -2], [-1, -1, -1], [0, 0, 0]]
+    assert {result.dtype for result in results} == {np.dtype(float)}
+
+
+def test_names_and_functions_need_no_building():
+    softmax = verify.losses.softmax
+    assert verify.functions("softmax") is softmax is verify.functions(softmax)
+    assert verify.functions(derive.loss("multinomial")) is verify.losses.multinomial
+    with pytest.raises(derive.FormulaError, match="softmax"):
+        verify.functions("sofmax")
