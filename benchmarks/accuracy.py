@@ -1,4 +1,4 @@
-"""Accuracy beside plain lambdify, JAX, PyTorch and scikit-learn, and the time to build functions."""
+"""Accuracy beside plain lambdify, JAX, PyTorch and scikit-learn, and the time to build."""
 
 import json
 import statistics

@@ -15,7 +15,7 @@ from flint import arb
 from numpy.typing import ArrayLike, NDArray
 from sympy import Expr
 
-from derive.balls.reference import Point, derivatives, is_tight, located
+from derive.balls.reference import Exact, Point, derivatives, is_tight, located
 from derive.formula import language
 from derive.formula.definition import Formula
 from derive.formula.domains import REAL
@@ -38,7 +38,7 @@ def accurate_range(
 
 
 def exact_range(expression: Expr, point: Point, formula: Formula) -> tuple[Array, Array]:
-    """The range of the exact ℓ, ℓ′ and ℓ″ as z, and a real label, move. Both sides of a seam count."""
+    """The range of the exact ℓ, ℓ′ and ℓ″ as z, and a real label, move past any seam."""
     z, y = point[language.z], point[language.y]
     if isinf(z):
         return (limit := _limit(expression, point)), limit
@@ -88,7 +88,7 @@ def ulps_outside(computed: ArrayLike, low: Array, high: Array) -> Array:
     return np.where(np.isnan(computed), inf, np.where(right, 0.0, ulps))
 
 
-def _moved(number: float) -> list[Fraction]:
+def _moved(number: Exact) -> list[Fraction]:
     exact, move = Fraction(number), Fraction(MOVE)
     return [near for near in {exact * (1 - move), exact, exact * (1 + move)} if abs(near) <= HUGE]
 

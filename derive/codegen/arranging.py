@@ -138,7 +138,7 @@ class Arranger:
 
 
 def _is_mixed_sum(base: Expr, power: int) -> bool:
-    """Whether a number is best multiplied in: x²/2 + log x overflows later than (x² + 2 log x)/2."""
+    """Whether to multiply a number in: x²/2 + log x overflows later than (x² + 2 log x)/2."""
     return power == 1 and base.is_Add and not base.is_polynomial()
 
 

@@ -37,8 +37,10 @@ def rewritten(expression: Expr, zeros: Zeros, point: Point, by_term: bool = Fals
         leading = tuple(without_underflow(term, guide) for term in eager)
         for version in dict.fromkeys([plain, eager, leading]):
             if not any(term.has(zoo, nan) for term in version):
-                for guarded, style in product(dict.fromkeys([(), zeros]), _STYLES):
-                    forms.append(total(map(Arranger(guide, *style, zeros=guarded), version)))
+                for guarded, (scaled, careful) in product(dict.fromkeys([(), zeros]), _STYLES):
+                    forms.append(
+                        total(map(Arranger(guide, scaled, careful, zeros=guarded), version))
+                    )
         if len(point.keys() & expression.free_symbols) == 1:
             for careful in (False, True):
                 forms.append(total(map(Arranger(guide, True, careful, leading=True), eager)))
@@ -57,8 +59,9 @@ def with_logs_joined(function: Expr, order: int) -> Iterator[tuple[Expr, list[Ex
         return part
 
     spelled = elementary(function)
-    if (rewritten := spelled.replace(lambda part: part.is_Add, joined)) != spelled:
-        yield X, [opened(as_written(normal(rewritten.diff(X, order))))]
+    if (shorter := spelled.replace(lambda part: part.is_Add, joined)) != spelled:
+        with suppress(TooLargeError):
+            yield X, [opened(as_written(normal(shorter.diff(X, order))))]
 
 
 def shifted(expression: Expr, zeros: Zeros, point: Point) -> Iterator[tuple[Expr, list[Expr]]]:
@@ -96,7 +99,9 @@ def series(function: Expr, order: int, point: Point) -> Iterator[tuple[Expr, lis
             found = [expand(part, X, centre, radius, order) for part in parts]
             if all(found) and abs(point[X] - centre) < radius:
                 weights = [S.One, *(bracketed(name - Float(level)) for name in others)]
-                form = Add(*(w * each.form(offset) for w, each in zip(weights, found) if each))
+                form = Add(
+                    *(w * each.form(offset) for w, each in zip(weights, found, strict=True) if each)
+                )
                 yield (
                     absolute(offset),
                     [choice(below(absolute(offset), Rational(radius)), form, slow)],

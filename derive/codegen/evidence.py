@@ -9,7 +9,7 @@ from sympy import Expr
 
 from derive.balls.contract import HUGE, MOVE, ULPS, Array, exact_range, floats, widened
 from derive.balls.reference import Point, derivatives
-from derive.codegen.sampling import Points, joined
+from derive.codegen.sampling import Points, concatenated
 from derive.errors import FormulaError
 from derive.formula.definition import Formula
 from derive.formula.domains import REAL
@@ -43,7 +43,7 @@ class Evidence:
     @classmethod
     def pooled(cls, batches: Sequence["Evidence"]) -> "Evidence":
         arrays = zip(*((each.low, each.high, each.slack) for each in batches), strict=True)
-        return cls(joined([each.points for each in batches]), *map(np.hstack, arrays))
+        return cls(concatenated([each.points for each in batches]), *map(np.hstack, arrays))
 
     def require_reference(self, orders: range) -> None:
         """A few points may be beyond the reference. Code is not handed over if many are."""

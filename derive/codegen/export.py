@@ -92,10 +92,11 @@ class Export:
 
     def _domains(self) -> str:
         rows = (
-            f"    {literal(name.name)}: ({literal(str(domain))}, lambda x: {_test(domain, name.name)}),\n"
+            f'    "{name}": ("{domain}", lambda x: {_test(domain, str(name))}),\n'
             for name, domain in self.code.formula.region.items()
         )
-        return f"_DOMAINS: dict[str, tuple[str, Callable[[Floats], ArrayLike]]] = {{\n{''.join(rows)}}}"
+        kind = "dict[str, tuple[str, Callable[[Floats], ArrayLike]]]"
+        return f"_DOMAINS: {kind} = {{\n{''.join(rows)}}}"
 
     def _function(self, name: str, purpose: str, stabilised: Stabilised, order: int) -> str:
         variables = ["z"] if name == "response" else ["z", "y"]

@@ -45,7 +45,8 @@ def test_against_the_reference(function, arguments, least, greatest):
 def tests_source(file: str, cases: list[Case]) -> str:
     """Tests for the module in `file`, which lies beside them."""
     rows = (
-        f"    ({literal(name)}, {literal(arguments, -1000)},\n     {literal(low)}, {literal(high)}),\n"
+        f"    ({literal(name)}, {literal(arguments, -np.inf)},\n"
+        f"     {literal(low, -np.inf)}, {literal(high, -np.inf)}),\n"
         for name, arguments, low, high in cases
     )
     return _TEMPLATE.format(mark=MARK, file=literal(file), cases="".join(rows))
@@ -57,12 +58,12 @@ def pointwise_cases(code: Code) -> list[Case]:
     by_score = np.argsort(evidence.points[z], kind="stable")
     chosen = by_score[np.linspace(0, len(by_score) - 1, _POINTS).astype(int)]
     deferred = np.isnan(compiled(code.stabilised.forms)(evidence.points))
-    low, high = evidence.bounds(1)
+    low, high = (bound.tolist() for bound in evidence.bounds(1))
     return [
-        (name, {str(s): float(v[k]) for s, v in evidence.points.items()}, *map(float, bounds))
-        for order, name in enumerate(NAMES)
-        for k in [*chosen, *np.flatnonzero(deferred[order])[-_SLOW_POINTS:]]
-        if np.isfinite(bounds := (low[order, k], high[order, k])).any() or bounds[0] == bounds[1]
+        (name, {str(s): float(v[k]) for s, v in evidence.points.items()}, low[n][k], high[n][k])
+        for n, name in enumerate(NAMES)
+        for k in [*chosen, *np.flatnonzero(deferred[n])[-_SLOW_POINTS:]]
+        if not np.isnan(evidence.low[n, k])
     ]
 
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import inf
 from typing import Any
 
 from sympy import Expr, Symbol
@@ -54,8 +55,10 @@ class Code:
 
     @cached_property
     def response(self) -> Stabilised | None:
-        if self.meaning is None or self.meaning.expression.func is not clip:
-            return self.meaning and stabilise(self.meaning, orders=1)
+        if self.meaning is None:
+            return None
+        if self.meaning.expression.func is not clip:
+            return stabilise(self.meaning, orders=1)
         # Clipping an accurate result is accurate, and spares the search two seams.
         inner, *ends = self.meaning.expression.args
         found = stabilise(replace(self.meaning, expression=inner), orders=1)
@@ -159,25 +162,27 @@ def signature(name: str, arguments: Sequence[str], returns: str) -> str:
     return line if len(line) <= WIDTH else f"def {name}(\n    {listed}\n) -> {returns}:"
 
 
-def literal(data: Any, used: int = 0, indent: str = "") -> str:
-    """Plain data as Python source. Text stays text, whatever is in it."""
+def literal(data: Any, used: float = 0, indent: str = "") -> str:
+    """Plain data as Python source. `used` columns precede it. Any text stays text."""
     match data:
         case str():
             return json.dumps(data, ensure_ascii=not data.isprintable())
         case float():
             return repr(data).replace("inf", "np.inf").replace("nan", "np.nan")
-        case dict() | list():
-            is_dict = isinstance(data, dict)
-            keys = [f"{literal(key)}: " if is_dict else "" for key in data]
-            pairs = list(zip(keys, data.values() if is_dict else data, strict=True))
-            opening, closing = "{}" if is_dict else "[]"
-            line = opening + ", ".join(k + literal(v, -10_000) for k, v in pairs) + closing
-            if used + len(line) < WIDTH:
-                return line
-            inner = indent + "    "
-            rows = (f"{inner}{k}{literal(v, len(inner + k), inner)},\n" for k, v in pairs)
-            return f"{opening}\n{''.join(rows)}{indent}{closing}"
+        case dict():
+            return _listed("{}", [(f"{literal(k)}: ", v) for k, v in data.items()], used, indent)
+        case list():
+            return _listed("[]", [("", item) for item in data], used, indent)
     return repr(data)
+
+
+def _listed(brackets: str, items: list[tuple[str, Any]], used: float, indent: str) -> str:
+    line = ", ".join(key + literal(value, -inf) for key, value in items)
+    if used + len(line) + 2 < WIDTH:
+        return brackets[0] + line + brackets[1]
+    inner = indent + "    "
+    rows = (f"{inner}{key}{literal(value, len(inner + key), inner)},\n" for key, value in items)
+    return f"{brackets[0]}\n{''.join(rows)}{indent}{brackets[1]}"
 
 
 def _patched(fast: str, formula: Formula, order: int, variables: list[str]) -> str:

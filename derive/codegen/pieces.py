@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 from flint import arb
@@ -35,7 +36,7 @@ def cut(function: Expr, region: Region, jumps: bool) -> Expr:
     def tree(part: Expr) -> Expr:
         return cut(part, region, jumps)
 
-    if zero == negative or _meets(zero, negative, seam) and zero != positive:
+    if zero == negative or (_meets(zero, negative, seam) and zero != positive):
         return choice(up_to(left, right), tree(negative), tree(positive))
     apart = tree(positive)
     if negative != positive:
@@ -78,11 +79,7 @@ def _decided(function: Expr, seam: Expr, sign: int, region: Region) -> Expr:
 
 def _seam(switch: Expr, region: Region) -> tuple[Expr, int]:
     """The simplest expression with the same zeros, and 1 or −1 as it has the same sign or not."""
-    positive = frozenset(
-        name
-        for name, domain in region.items()
-        if domain.low > 0 or (domain.low == 0 and not domain.low_closed)
-    )
+    positive = frozenset(name for name, span in region.items() if span.low >= 0 and 0 not in span)
     return _simplest(switch, positive)
 
 
@@ -110,7 +107,7 @@ def _only_crossing(switch: Expr) -> tuple[Expr, int] | None:
     sizes = np.concatenate([np.geomspace(1e-12, 700, 80), np.geomspace(1e3, 1e300, 20)])
     with precision(256):
         scan = [(x, v) for x in np.concatenate([-sizes[::-1], sizes]) if (v := value(x)) != 0]
-        steps = list(zip(scan, scan[1:], strict=False))
+        steps = list(pairwise(scan))
         crossings = [(a, b, v) for (a, u), (b, v) in steps if u * v < 0]
         rising = [v > u for (_, u), (_, v) in steps if u != v]
         if len(crossings) != 1 or len(set(rising)) != 1:
@@ -130,6 +127,6 @@ def _bisected(rising: Callable[[float], arb], low: float, high: float) -> float:
 
 def _sides(seam: Expr) -> tuple[Expr, Expr]:
     """`left` − `right` is the seam, with all that varies on the left."""
-    left = Add(*(term for term in Add.make_args(seam) if term.has(X))) if seam.has(X) else seam
-    left = left if seam.has(X) else seam.as_coeff_Add()[1]
+    varying = (term for term in Add.make_args(seam) if term.has(X))
+    left = Add(*varying) if seam.has(X) else seam.as_coeff_Add()[1]
     return as_written(left), as_written(left - seam)

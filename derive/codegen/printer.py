@@ -68,6 +68,8 @@ class FormPrinter(NumPyPrinter):
         self._names, self._lines, self._uses, self._taken = {}, [], _uses(forms), set(taken)
         results = [self._print(opened(form)) for form in forms]
         lines = self._lines
+        if lines and len(forms) == 1 and lines[-1].startswith(f"{results[0]} = "):
+            results = [lines.pop().partition(" = ")[2]]
         self._names, self._lines, self._uses, self._taken = outer
         return lines, results
 

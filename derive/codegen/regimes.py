@@ -19,7 +19,7 @@ _CHEAP, _DEAR = 8, 40  # the cost of any split, and of a form that one might mak
 
 @dataclass(frozen=True)
 class Covering:
-    """`holds` says at which points each form is accurate; `features` may be compared with numbers."""
+    """`holds` says at which points each form is accurate; `features` may be given thresholds."""
 
     holds: Mapping[Expr, Mask]
     features: Mapping[Expr, Array]
@@ -69,8 +69,8 @@ class Covering:
         threshold = _between(lowest, limit, values[points])
         holds = np.where(values < threshold, self.holds[form], other_holds)
         condition = _comparison(feature, direction, threshold)
-        cases = (form, other)[::direction]
-        return joined(condition, *cases, judge=lambda each: self.judge(each) & points), holds
+        low, high = (form, other)[::direction]
+        return joined(condition, low, high, lambda each: self.judge(each) & points), holds
 
     def _peels(self, points: Mask) -> Iterator[tuple[Expr, Expr, int, Mask]]:
         """Each form, taken from one end of a feature for as long as it holds, and what is left."""
@@ -88,7 +88,7 @@ class Covering:
                     reach = taken
 
     def _merit(self, peel: tuple[Expr, Expr, int, Mask]) -> tuple[int, int]:
-        """Best is the cheapest peel that one more form completes, and then the one that leaves least."""
+        """Best is the cheapest peel that one more form completes; next, one that leaves least."""
         form, feature, _, rest = peel
         if not (enough := self._enough(rest)):
             return int(rest.sum()), self._cost(form) + self._cost(feature)
@@ -109,7 +109,7 @@ def _safely_below(limit: float, steps: Array) -> int:
 
 
 def _comparison(feature: Expr, direction: int, threshold: float) -> Expr:
-    """The condition for the low side of the feature, when direction · feature meets the threshold."""
+    """The condition for the feature's low side, given a threshold for direction · feature."""
     strict = direction > 0
     if 1e-300 < abs(threshold) < 1e308:
         strict = direction * threshold > 0  # so that thresholds at ±c mirror each other

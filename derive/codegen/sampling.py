@@ -1,4 +1,4 @@
-"""Where to test a loss: across magnitudes, at seams and roots, and wherever its code looks noisy."""
+"""Where to test a loss: across magnitudes, at seams and roots, and where its code looks noisy."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,6 +7,7 @@ import numpy as np
 from sympy import Symbol
 
 from derive.balls.contract import HUGE, MOVE, TINY, Array
+from derive.codegen.merging import Mask
 from derive.formula.domains import REAL, Domain, Region
 from derive.formula.language import y, z
 
@@ -21,6 +22,7 @@ _EDGES = (
     *(355, 705, 709, 710.2, 730, 750, 1415, 1450, 1e4),  # where exponentials run out
     *(1e50, 1e78, 1e103, 1.5e154, 1e200, 1e260, 1e300, 1e308, HUGE, np.inf),  # and where powers do
 )
+_NEAR = ((-13, -7), (-7, -4), (-4, -2), (-2, -0.5))  # powers of ten, from a landmark
 _SCAN = np.concatenate([np.geomspace(1e-8, 2e3, 400), np.geomspace(3e3, 1e308, 100), [HUGE]])
 
 
@@ -69,14 +71,14 @@ class Sampler:
             middle = np.where((low < 0) & (high > 0), 0.0, low / 2 + high / 2)
             same = np.array(signals({**points, z: middle}))[which, range(len(at))] == before
             low, high = np.where(same, middle, low), np.where(same, high, middle)
-        offsets = [0, 0, *(self._signs(len(at)) * self._sizes(len(at), *span) for span in _NEAR)]
+        offsets = [self._signs(len(at)) * self._sizes(len(at), *span) for span in _NEAR]
         with np.errstate(over="ignore"):
-            scores = [low, high, *(np.clip(high * (1 + o), -HUGE, HUGE) for o in offsets[2:])]
-        return self._inside(joined([{**points, z: each} for each in scores]))
+            scores = [low, high, *(np.clip(high * (1 + step), -HUGE, HUGE) for step in offsets)]
+        return self._inside(concatenated([{**points, z: each} for each in scores]))
 
     @np.errstate(all="ignore")
     def suspects(self, program: Program) -> Points:
-        """Of many points, those where the code is not smooth to its last digits, or not a number."""
+        """Of many points, those where the code is not smooth to its last digits, or is NaN."""
         points, step = self.spread(10_000 * self.breadth**2), 2.0**-34
         moved = ({**points, z: points[z] * (1 + k * step)} for k in (-1, 0, 1))
         left, middle, right = (np.array(program(each)) for each in moved)
@@ -161,10 +163,7 @@ class Sampler:
         return {name: values[keep] for name, values in points.items()}
 
 
-_NEAR = ((-13, -7), (-7, -4), (-4, -2), (-2, -0.5))
-
-
-def joined(batches: Sequence[Points]) -> Points:
+def concatenated(batches: Sequence[Points]) -> Points:
     return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
 
@@ -173,7 +172,7 @@ def _crossed(rows: Points, scores: Array) -> dict[Symbol, Array]:
     return grid | {z: np.tile(scores, len(rows[y]))}
 
 
-def _contains(domain: Domain, values: Array) -> Array:
+def _contains(domain: Domain, values: Array) -> Mask:
     if domain.points is not None:
         return np.isin(values, [float(point) for point in domain.points])
     low, high = float(domain.low), float(domain.high)

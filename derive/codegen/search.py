@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from time import thread_time
 
 import numpy as np
+from numpy.typing import NDArray
 from sympy import Expr, Float, S
 
 from derive.balls.contract import Array
 from derive.codegen import candidates
+from derive.codegen.arranging import Zeros
 from derive.codegen.balancing import balanced
 from derive.codegen.caution import cautious
 from derive.codegen.forms import SIZE, X, as_written, below, choice, cost, opened, slow
@@ -29,7 +31,7 @@ class Pool:
 
     function: Expr
     order: int
-    zeros: candidates.Zeros
+    zeros: Zeros
     deadline: float
     forms: dict[Expr, None] = field(default_factory=dict)
     features: dict[Expr, None] = field(default_factory=dict)
@@ -76,7 +78,7 @@ class Search:
         return self._covered(shared)
 
     def careful(self) -> Expr:
-        """On each side of 0, the form that is right or slow at every point, and slow least often."""
+        """On each side of 0, the form that is right or slow everywhere, and slow least often."""
         self._measure(self.pool.forms)
         negative = self.points[X] < 0
         sides = [self._careful_on(side) for side in (negative, ~negative) if side.any()]
@@ -182,7 +184,7 @@ def judged(forms: Sequence[Expr], points: Points, low: Array, high: Array) -> li
     return [(low <= result) & (result <= high) for result in results]
 
 
-def _most_telling(wanting: Array, x: Array) -> int:
+def _most_telling(wanting: NDArray[np.intp], x: Array) -> int:
     """A point well inside its regime shows what cancels there; one too far out hides the rest."""
     with np.errstate(divide="ignore"):
         decades = np.abs(np.log10(np.abs(x[wanting])))

@@ -15,19 +15,18 @@ from derive.balls.contract import MOVE, Array
 from derive.codegen.arranging import Zeros
 from derive.codegen.charts import Chart, charts
 from derive.codegen.evidence import Evidence
-from derive.codegen.forms import SIZE, X, as_written, bracketed, opened, parts, slow, up_to
+from derive.codegen.forms import SIZE, X, as_written, bracketed, choice, opened, parts, slow, up_to
 from derive.codegen.merging import Mask, joined
 from derive.codegen.pieces import cut, piece, seams
 from derive.codegen.printer import compiled
-from derive.codegen.sampling import Points, Sampler
-from derive.codegen.sampling import joined as together
+from derive.codegen.sampling import Points, Sampler, concatenated
 from derive.codegen.search import Pool, Search, judged
 from derive.formula.definition import Formula
 from derive.formula.domains import REAL
 from derive.formula.language import absolute, y, z
 
 _ROUNDS, _WARY_ROUNDS = 6, 3
-_SECONDS, _LAST_SECONDS = 6.0, 3.0  # of CPU: to look for forms, and then to settle on some
+_SECONDS, _LAST_SECONDS = 8.0, 2.0  # of CPU: to look for forms, and then to settle on some
 _SHARES = (0.5, 0.75)  # of the allowed error: the second only where the first leaves points slow
 _CHECKED_SHARE = 0.8
 _MODEST = S(5)
@@ -45,13 +44,16 @@ class Stabilised:
 
 def stabilise(formula: Formula, orders: int = 3) -> Stabilised:
     """Forms for the first `orders` of ℓ, ℓ′, ℓ″. Where no fast one holds, they are `slow`."""
-    found = _Stabiliser(formula, orders).run()
     wide = {name: span for name, span in formula.ranges.items() if span.low < _MODEST < span.high}
+    seconds = _SECONDS / (1 + bool(wide))
+    found = _Stabiliser(formula, orders, seconds).run()
     if not (wide and any(form.has(slow) for form in found.forms)):
         return found
     # A huge exponent is beyond floats. That is no reason to be slow for the usual ones.
     modest = {name: replace(span, high=_MODEST, high_closed=True) for name, span in wide.items()}
-    narrow = _Stabiliser(replace(formula, ranges={**formula.ranges, **modest}), orders).run()
+    narrow = _Stabiliser(
+        replace(formula, ranges={**formula.ranges, **modest}), orders, seconds
+    ).run()
     forms = (
         reduce(lambda inner, name: choice(up_to(name, _MODEST), inner, slow), wide, fast)
         if form.has(slow) and not fast.has(slow)
@@ -62,7 +64,7 @@ def stabilise(formula: Formula, orders: int = 3) -> Stabilised:
 
 
 class _Stabiliser:
-    def __init__(self, formula: Formula, orders: int) -> None:
+    def __init__(self, formula: Formula, orders: int, seconds: float) -> None:
         self.formula, self.orders = formula, range(orders)
         self.charts = charts(formula.expression, formula.region)
         region = {**formula.region, X: formula.scores}
@@ -76,7 +78,7 @@ class _Stabiliser:
         self.sampler = Sampler(
             formula.region, _notable(self.seams), shifts and formula.labels == REAL
         )
-        self.deadline = thread_time() + _SECONDS
+        self.deadline = thread_time() + seconds
         self.pools = {
             (leaf.args[0], order): Pool(leaf.args[0], order, _zeros(formula), self.deadline)
             for trees in self.trees
@@ -87,7 +89,7 @@ class _Stabiliser:
     def run(self) -> Stabilised:
         sampler, hints = self.sampler, self.charts[0].hints
         first = [sampler.edges(), sampler.spread(300 * sampler.breadth), self._landmarks(())]
-        evidence = self._gathered(together(first))
+        evidence = self._gathered(concatenated(first))
         evidence.require_reference(self.orders)
         forms, verdicts = [slow for _ in self.orders], [False for _ in self.orders]
         for attempt in range(_ROUNDS + _WARY_ROUNDS):
@@ -106,7 +108,9 @@ class _Stabiliser:
 
     def _fresh(self, forms: Sequence[Expr]) -> Points:
         spread = self.sampler.spread(200 * self.sampler.breadth)
-        return together([self._landmarks(forms), self.sampler.suspects(compiled(forms)), spread])
+        return concatenated(
+            [self._landmarks(forms), self.sampler.suspects(compiled(forms)), spread]
+        )
 
     def _passes(self, forms: Sequence[Expr], evidence: Evidence) -> list[bool]:
         values = np.array(compiled(forms)(evidence.points))
@@ -126,7 +130,7 @@ class _Stabiliser:
         return Evidence.gathered(self.formula.expression, self.formula, points, at_seam)
 
     def _landmarks(self, forms: Sequence[Expr]) -> Points:
-        """Seams and the zeros of sums in the formula; once there is code, its roots and overflows."""
+        """Seams and the zeros of sums in the formula; later, the code's roots and overflows."""
         if forms:
             conditions = [seam for form in forms for seam in seams(form)]
             program = compiled([*forms, *dict.fromkeys(conditions)])
@@ -163,7 +167,9 @@ class _Stabiliser:
             form = leaves.filled(trees[order], inside != 0)
             forms.append(chart.slope ** (order % 2) * bracketed(form) if chart.slope != 1 else form)
         if len(forms) > 1:
-            return _placed(joined(self.charts[0].condition, *forms, judge=leaves.judge), chart)
+            return _placed(
+                joined(self.charts[0].condition, forms[0], forms[1], leaves.judge), chart
+            )
         return _placed(forms[0], chart)
 
 

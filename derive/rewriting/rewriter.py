@@ -143,7 +143,7 @@ class Rewriter:
             sizes = sorted(set(map(abs, rates.values())))
             units: list[Rational] = []
             for size in sizes:
-                units += [] if _unit_of(size, units) else [size]
+                units.append(_unit_of(size, units))
             for atom, rate in rates.items():
                 unit = -self.guide.sign(exponent) * _unit_of(abs(rate), units)
                 changes[atom] = Exp(unit * exponent) ** (rate / unit)
@@ -205,5 +205,5 @@ class Rewriter:
         return expression.xreplace(changes)
 
 
-def _unit_of(rate: Rational, units: list[Rational]) -> Rational | None:
-    return next((unit for unit in units if rate / unit in _DEGREES), None)
+def _unit_of(rate: Rational, units: list[Rational]) -> Rational:
+    return next((unit for unit in units if rate / unit in _DEGREES), rate)

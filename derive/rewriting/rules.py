@@ -43,6 +43,7 @@ _POSITIVE = {u: NAMED["positive"]}
 _NEGATIVE = {u: Domain(high=Integer(0))}
 _BOTH_POSITIVE = {u: NAMED["positive"], v: NAMED["positive"]}
 _ABOVE_MINUS_ONE = {u: Domain(Integer(-1))}
+_ROOT = Power(u, 1 / Integer(2))
 _SMALL = (-1.0, 1.0)
 
 # fmt: off
@@ -84,8 +85,7 @@ EXPANSIONS = (
     Rule("Laplace's fraction", erfcx(u), 1 / (sqrt(pi) * (u + erfc_tail(u))), (0.5, inf)),
 )
 
-CONJUGATE = Rule("conjugate", Power(u, 1 / Integer(2)), 1 + (u - 1) / (1 + Power(u, 1 / Integer(2))),
-                 region=_POSITIVE)
+CONJUGATE = Rule("conjugate", _ROOT, 1 + (u - 1) / (1 + _ROOT), region=_POSITIVE)
 LOG_OF_QUOTIENT = Rule("log of a quotient", Log(u) - Log(v), Log(u / v), region=_BOTH_POSITIVE)
 POWER_NEAR_ONE = Rule("power near one", Power(u, c), 1 + expm1(c * Log(u)), region=_POSITIVE)
 # fmt: on

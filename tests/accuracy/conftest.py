@@ -16,7 +16,7 @@ def members(domain, numbers):
 
 @pytest.fixture
 def misses():
-    """The points, chosen apart from those of the stabiliser, at which functions are not accurate."""
+    """Points, chosen apart from the stabiliser's, at which functions are not accurate."""
 
     def find(f, formula, **parameters):
         random = np.random.default_rng(7)

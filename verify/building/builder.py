@@ -4,10 +4,12 @@ from functools import lru_cache
 from typing import Any
 
 import derive
-from derive.analysis import MULTICLASS, Loss
+from derive.analysis import Loss
 from derive.codegen.module import Code
+from derive.costs.multinomial import MultinomialLoss
 from verify import losses
 from verify.core import Costs, Functions
+from verify.losses.generated import NAMES
 
 
 def functions(loss: Any) -> Any:
@@ -18,11 +20,11 @@ def functions(loss: Any) -> Any:
     """
     if isinstance(loss, Costs):
         return loss
-    if isinstance(loss, str) and loss in losses.NAMES:
+    if isinstance(loss, str) and loss in NAMES:
         return getattr(losses, loss)
-    if not hasattr(loss, "convexity"):
+    if not isinstance(loss, Loss | MultinomialLoss):
         return functions(derive.loss(loss))
-    return losses.multinomial if loss.name == MULTICLASS else _built(loss)
+    return _built(loss) if isinstance(loss, Loss) else functions(loss.name)
 
 
 @lru_cache(maxsize=128)

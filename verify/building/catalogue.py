@@ -3,8 +3,7 @@
 from pathlib import Path
 
 import derive
-from derive.analysis import MULTICLASS
-from derive.catalogue import CATALOGUE
+from derive.catalogue import CATALOGUE, MULTICLASS
 from derive.codegen.module import Code, literal
 from derive.codegen.multiclass import multinomial_source
 from verify.files import write_atomically

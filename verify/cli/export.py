@@ -26,7 +26,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Outcome:
-    from derive.analysis import MULTICLASS
+    from derive.catalogue import MULTICLASS
     from derive.codegen.export import Export
     from derive.codegen.export_tests import multiclass_cases, pointwise_cases, tests_source
     from derive.codegen.module import Code

@@ -13,10 +13,14 @@ from verify.losses.generated import NAMES
 __all__ = [*NAMES]
 
 
-@cache
 def __getattr__(name: str) -> Any:
     if name not in NAMES:
         raise AttributeError(f"The catalogue has no loss {name!r}. Run `lossproof list`.")
+    return _loaded(name)
+
+
+@cache
+def _loaded(name: str) -> Functions | Multinomial:
     module = import_module(f"verify.losses.generated.{name}")
     return Multinomial(module) if name == "multinomial" else Functions(module)
 
