@@ -43,7 +43,7 @@ def sample(rows: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
 
 
 def comparisons() -> Iterator[list[str]]:
-    X, labels = sample(200_000)
+    X, labels = sample(100_000)
     for loss, (parameters, kind, built_ins, extra) in CASES.items():
         y = labels[kind].astype(float)
         for (name, library), built_in in zip(LIBRARIES.items(), built_ins, strict=True):
