@@ -99,7 +99,7 @@ def equal(
     if labels is not None:
         region[y] = Domain.read(labels)
     if scores is not None:
-        region[z] = Domain.read(scores, closed=False)
+        region[z] = Domain.read(scores).interior
     stated = _with_losses(_texts(sides), values, region)
     losses = [side.formula for side in stated if isinstance(side, Loss)]
     own_labels = region.get(y)

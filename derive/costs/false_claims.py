@@ -11,15 +11,12 @@ from sympy import (
     Symbol,
     cancel,
     ceiling,
-    cosh,
     exp,
     expand,
     floor,
     lambdify,
     log,
     nsolve,
-    sinh,
-    tanh,
 )
 
 from derive.costs.bounds import form_of
@@ -29,7 +26,7 @@ from derive.costs.model import Cost, at_point, labels, on_points, v, w, x
 from derive.costs.reasoning import ALWAYS, Setting, chain, counterexample, derivation, pointwise
 from derive.formula.definition import Formula
 from derive.formula.domains import NAMED, Domain
-from derive.formula.language import sigmoid, y, z
+from derive.formula.language import cosh, sigmoid, sinh, tanh, y, z
 from derive.formula.notation import unicode
 from derive.proof.indexed.terms import Largest, P, Partial, array, gap, i, named, p, total
 from derive.proof.steps import Derivation

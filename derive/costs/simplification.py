@@ -7,10 +7,10 @@ from itertools import permutations
 from math import comb, prod
 
 import sympy
-from sympy import Add, Dummy, Expr, Function, Mul, Pow, Rational, cosh, exp, sinh, tanh
+from sympy import Add, Dummy, Expr, Function, Mul, Pow, Rational, exp
 
 from derive.formula.domains import Domain
-from derive.formula.language import less, maximum, minimum, sigmoid, where, y, z
+from derive.formula.language import cosh, less, maximum, minimum, sigmoid, sinh, tanh, where, y, z
 from derive.formula.notation import unicode
 
 # Factoring a larger polynomial is slow, and its result no easier to read.

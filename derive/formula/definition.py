@@ -71,7 +71,7 @@ def define(
         expression=parsed.expression,
         general=general.expression,
         labels=REAL if labels is None else Domain.read(labels),
-        scores=REAL if scores is None else Domain.read(scores, closed=False),
+        scores=REAL if scores is None else Domain.read(scores).interior,
         values=given,
         ranges=free,
         requirements=parsed.requirements,

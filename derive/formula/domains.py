@@ -48,18 +48,18 @@ class Domain:
         return NAMED[key]
 
     @classmethod
-    def read(cls, given: Any, *, closed: bool = True) -> "Domain":
+    def read(cls, given: Any) -> "Domain":
         """A domain from its name, from a pair (low, high), or from the text "low:high"."""
         match given:
             case Domain():
                 return given
             case str() if ":" in given:
                 low, _, high = given.partition(":")
-                return cls.between(low or None, high or None, closed=closed)
+                return cls.between(low or None, high or None)
             case str():
                 return cls.named(given)
             case (low, high):
-                return cls.between(low, high, closed=closed)
+                return cls.between(low, high)
         raise FormulaError(f"{given!r} is not a domain. Give a name or a pair (low, high).")
 
     def __contains__(self, value: Expr) -> bool:
@@ -70,6 +70,11 @@ class Domain:
         above = value >= self.low if self.low_closed else value > self.low
         below = value <= self.high if self.high_closed else value < self.high
         return bool(above and below)
+
+    @property
+    def interior(self) -> "Domain":
+        """The open interval between the same ends."""
+        return Domain(self.low, self.high)
 
     @property
     def name(self) -> str | None:

@@ -1,7 +1,8 @@
 """The functions of the formula language. Each is one row of `FUNCTIONS`.
 
-SymPy settles signs by floating point and rewrites erfc(-x) as 2 - erfc(x). So symbols carry no
-assumptions, and each function that SymPy would decide or spoil has an inert head of our own.
+SymPy settles signs by floating point, rewrites erfc(-x) as 2 - erfc(x), and can take forever to
+ask whether a tanh is real. So symbols carry no assumptions, and each function that SymPy would
+decide or spoil has an inert head of our own.
 """
 
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from typing import Any
 
 import sympy
 from flint import arb, arb_series
-from sympy import Expr, Function, Integer, Symbol, atan, cosh, erf, exp, log, pi, sinh, sqrt, tanh
+from sympy import Expr, Function, Integer, Symbol, atan, erf, exp, log, pi, sqrt
 
 from derive.formula.domains import NAMED, REAL, Domain
 
@@ -94,6 +95,7 @@ def _inert(name: str) -> Any:
 
 
 erfc, Phi, sigmoid, logit = map(_inert, ["erfc", "Phi", "sigmoid", "logit"])
+sinh, cosh, tanh = map(_inert, ["sinh", "cosh", "tanh"])
 softplus, log1p, expm1 = map(_inert, ["softplus", "log1p", "expm1"])
 absolute, sign, maximum, minimum = map(_inert, ["absolute", "sign", "maximum", "minimum"])
 clip, where, both, either = map(_inert, ["clip", "where", "both", "either"])

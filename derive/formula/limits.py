@@ -12,6 +12,7 @@ MOST_UNFOLDED_OPERATIONS = 100_000
 LARGEST_POWER = 1000
 MOST_DIGITS = 2000
 LARGEST_CONSTANT_EXPONENT = 10**6
+DEEPEST_CONSTANT = 6  # SymPy evaluates constants, in a time that doubles with each level
 HIGHEST_DERIVATIVE = 4
 _FINEST_ROOT_OF_A_NUMBER = 10**4
 
@@ -20,8 +21,14 @@ def _digits(number: Rational) -> float:
     return max(abs(number.p), number.q).bit_length() * 0.3
 
 
+def _depth(part: Expr) -> int:
+    return max(map(_depth, part.args), default=0) + bool(part.is_Function or part.is_Pow)
+
+
 def check_numbers(expression: Expr, place: Place) -> None:
     """Look at the numbers that the last operation made; those deeper down have been seen."""
+    if expression.is_number and _depth(expression) > DEEPEST_CONSTANT:
+        raise place.error(f"A constant may be nested at most {DEEPEST_CONSTANT} functions deep.")
     for term in Add.make_args(expression):
         for factor in Mul.make_args(term):
             if factor.is_Rational and _digits(factor) > MOST_DIGITS:

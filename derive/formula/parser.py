@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
-from sympy import Add, E, Expr, Rational, S, Symbol, cosh, exp, oo, pi, sinh
+from sympy import Add, E, Expr, Rational, S, Symbol, oo, pi
 
 from derive.errors import FormulaError, Place, suggestion
-from derive.formula import language, limits
+from derive.formula import limits
 from derive.formula.domains import exact
 from derive.formula.language import (
     FUNCTIONS,
@@ -58,7 +58,7 @@ _COMPARE: dict[str, Callable[[Expr, Expr], Expr]] = {
     "!=": lambda a, b: equals(equals(a, b), 0),
 }
 _HOLDS = {">": Rational.__gt__, ">=": Rational.__ge__, "!=": Rational.__ne__, "=": Rational.__eq__}
-_EXPONENTIALS = (exp, sinh, cosh, language.expm1, language.sigmoid, language.softplus)
+_EXPONENTIALS = ("exp", "sinh", "cosh", "tanh", "expm1", "sigmoid", "softplus")
 
 
 @dataclass(frozen=True)
@@ -240,7 +240,7 @@ class _Builder:
             self.require(arguments[0] - row.domain.low, ">", scope, place)
         if row.domain.high != oo:
             self.require(row.domain.high - arguments[0], ">", scope, place)
-        if row.head in _EXPONENTIALS:
+        if name in _EXPONENTIALS:
             limits.check_exponent(arguments[0], place)
         result = row.head(*arguments)
         if row.piecewise:

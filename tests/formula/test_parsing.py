@@ -89,6 +89,7 @@ def test_a_mistake_gets_a_caret_and_its_fix(text, advice, marked):
         "9^(z + 9^9)",
         "exp(exp(exp(100)))*z",
         "1e999999999*z",
+        "z + " + "sigmoid(" * 30 + "1" + ")" * 30,
         "24^0.523456789*z",
         "z" + "+z" * 5000,
         "(" * 500 + "z" + ")" * 500,
