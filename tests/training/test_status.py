@@ -77,6 +77,11 @@ def test_a_ridge_does_not_hold_the_bias(f, labels):
     assert "spares the bias" in run.message
 
 
+def test_separation_is_found_where_the_loss_fades_slowly():
+    X = [[1, 1], [2, 2], [-1, -1], [3, 3], [1, 0], [0, 3], [2, -1]]
+    assert train(losses.dwd, X, [1, -1, -1, 1, 1, -1, 1]).separating == (0, 1)
+
+
 def test_a_row_of_no_weight_cannot_prevent_separation():
     assert train(cross_entropy, x[:, None], y, sample_weight=[1, 1, 0, 1, 1, 0, 1, 1]).separating
 

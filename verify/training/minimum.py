@@ -19,6 +19,7 @@ from verify.training.starts import first_point, origin
 from verify.training.tails import Tails
 
 MOST_STEPS = 1000
+SEARCHED_IN_FULL = 64
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,10 @@ def _investigate(
     problem, z = coordinates.aligned, objective.problem.scores(point.w)
     w = coordinates.outward(point.w).reshape(-1, *problem.shape[1:])[coordinates.columns]
     tails, is_level = Tails.of(problem), end is End.LEVEL
-    faded = 1e6 * max(COST_ROUNDING * abs(point.cost), negligible) if is_level else np.inf
+    # A large search needs the hint that, where the cost is level, separated rows add little to it.
+    faded = np.inf
+    if is_level and objective.size > SEARCHED_IN_FULL:
+        faded = 1e8 * max(COST_ROUNDING * abs(point.cost), negligible)
     try:
         found = find_separation(problem, tails, w, z, faded)
     except UndecidedError:
