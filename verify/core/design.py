@@ -20,7 +20,7 @@ from verify.errors import InputError
 # A block is read twice, for the scores and for the gradient; the second time it is in cache.
 BLOCK_ENTRIES = 1 << 19
 # Few enough that the temporaries of a pointwise function stay in cache too.
-BLOCK_ROWS = 1 << 13
+BLOCK_ROWS = 1 << 14
 # Below this many columns NumPy's loops are quicker down the columns than along the rows.
 NARROW = 24
 
@@ -71,7 +71,7 @@ class Design:
         If each block gives many `results`, blocks grow until adding those up is the lesser part.
         """
         X, height = self.X, self.height
-        size = max(BLOCK_ENTRIES, 4 * results) // max(X.size // height, 8 * per_row) or 1
+        size = max(BLOCK_ENTRIES, 4 * results) // max(X.size // height, 16 * per_row) or 1
         if not is_sparse(X):
             size = min(size, BLOCK_ROWS)
         elif per_row * height <= X.nnz + max(BLOCK_ENTRIES, height) or X.format == "csc":
