@@ -1,12 +1,15 @@
-"""Plant faults in every catalogue loss's derivatives, and count what the audit catches."""
+"""Plant faults in every catalogue loss's derivatives, and count what the audit catches.
 
-import time
+python -m benchmarks.audits [LOSS ...]
+"""
+
+import sys
 from collections import Counter
 
 import numpy as np
 
 import verify
-from benchmarks.timing import hardware, print_table
+from benchmarks.timing import print_table
 from derive.catalogue import CATALOGUE
 from verify import losses
 
@@ -49,27 +52,24 @@ def unchanged(name):
     return {claim: getattr(functions, claim) for claim in ("value", *CLAIMS)}
 
 
-def main():
-    tried, caught, named, seconds = Counter(), Counter(), Counter(), []
-    alarms = [name for name in CATALOGUE if not verify.audit(name, **unchanged(name))]
-    for name in CATALOGUE:
+def main(*names):
+    names, alarms = names or tuple(CATALOGUE), []
+    tried, caught, named = Counter(), Counter(), Counter()
+    for name in names:
+        if not verify.audit(name, **unchanged(name)):
+            alarms.append(name)
         for fault, codes, claim in planted(name):
-            start = time.perf_counter()
             result = verify.audit(name, **claim)
-            seconds.append(time.perf_counter() - start)
             tried[fault] += 1
             caught[fault] += not result.passed
             named[fault] += bool(codes & result.codes)
+            if not codes & result.codes:
+                print(f"Not diagnosed, {fault}: {result}\n")
     rows = [(fault, tried[fault], caught[fault], named[fault]) for fault in FAULTS]
     rows.append(("all", tried.total(), caught.total(), named.total()))
-    print_table(("fault", "planted", "caught", "diagnosed"), (list(map(str, row)) for row in rows))
-    print(
-        f"False alarms on {3 * len(CATALOGUE)} unchanged functions: {', '.join(alarms) or 'none'}"
-    )
-    print(
-        f"One audit: median {np.median(seconds):.2f} s, worst {max(seconds):.2f} s, on {hardware()}"
-    )
+    print_table(("fault", "planted", "caught", "diagnosed"), ([*map(str, row)] for row in rows))
+    print(f"False alarms on {3 * len(names)} unchanged functions: {', '.join(alarms) or 'none'}")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

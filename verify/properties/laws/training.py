@@ -69,7 +69,10 @@ def descent_meets_its_rate(case: Case) -> None:
 def line_search_never_raises_cost(case: Case) -> None:
     """With a line search, which needs no L, neither gradient descent nor Newton's method raises
     the cost."""
-    exact(case, case.w, "cost"), exact(case, case.w, "gradient")
+    exact(case, case.w, "cost")
+    exact(case, case.w, "gradient")
+    # Training leaves out rows of weight 0, and so does not keep their scores in range.
+    given_that(case.subject.scores == REAL or case.row_weights.all(), "a row has no weight")
     for how in ({"method": "gradient", "step_size": "search"}, {"method": "newton"}):
         run = train(case, start=case.w, steps=4, path=True, **how)
         errors = np.array([rounding(case, w)[0] for w in run.path])
