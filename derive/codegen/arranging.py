@@ -6,11 +6,12 @@ from math import nextafter
 
 from sympy import Add, Expr, Float, Mul, Rational, S, Symbol
 
-from derive.codegen.forms import bracketed, choice, constant, opened, same, total
+from derive.codegen.forms import bracketed, choice, constant, group, opened, same, total
 from derive.formula.language import expm1, log1p, y
 from derive.rewriting.algebra import collected, factor, normal, product
 from derive.rewriting.guide import Guide
 from derive.rewriting.heads import TAILS, Exp, Power
+from derive.rewriting.rules import SQUARE_NEAR_ONE, u
 
 Zeros = tuple[tuple[Symbol, Expr], ...]  # values of labels and parameters that may zero a factor
 
@@ -21,8 +22,8 @@ _FAR_BELOW_FLOATS = -1500  # the exponent of an exponential that no float factor
 class Arranger:
     """Turns an expression into a form that suits the guide's point.
 
-    `scaled` divides each sum by its largest term. `careful` splits each exponential in halves,
-    and each exponent that no float holds in two. `leading` drops the terms of a sum that are
+    `scaled` divides each sum by its largest term. `careful` halves each exponential and power,
+    and splits each exponent that no float holds in two. `leading` drops the terms of a sum that are
     far below its last digit. A product that one of `zeros` makes 0 is guarded.
     """
 
@@ -47,7 +48,7 @@ class Arranger:
         for base, power in factors.items():
             if base.is_Add and base.free_symbols:
                 scale, form = self._sum(base)
-                forms.append(bracketed(form) ** power)
+                forms.append(self._raised(form, power))
                 number, taken_out = factor(scale)
                 coefficient *= number**power
             else:
@@ -55,6 +56,13 @@ class Arranger:
             for atom, n in taken_out.items():
                 powers[atom] = powers.get(atom, 0) + n * power
         return self._guarded(Mul(coefficient, *forms, *self._atoms(powers)), factors)
+
+    def _raised(self, form: Expr, power: int) -> Expr:
+        """Dividing by 1 + t twice would round twice, and double the error of the sum."""
+        small = form - 1
+        if power == -2 and small.func is Exp:
+            return 1 / group(SQUARE_NEAR_ONE.right.xreplace({u + 2: group(small + 2), u: small}))
+        return bracketed(form) ** power
 
     def _sum(self, base: Expr) -> tuple[Expr, Expr]:
         """A factor to take out, and the form of the sum that is left."""
@@ -120,7 +128,8 @@ class Arranger:
         if self.careful and inexact and not base.is_Add:
             most = Rational(nextafter(float(exponent), 0))
             return Power(base, Float(most, 30)) * Power(base, Float(exponent - most, 30))
-        return Power(base, opened(self(exponent)))
+        pieces = 2 if self.careful and not base.is_Add else 1
+        return Power(base, opened(self(exponent / pieces))) ** pieces
 
     def _atom(self, atom: Expr) -> Expr:
         if not atom.args:

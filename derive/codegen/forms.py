@@ -86,7 +86,7 @@ def _cost(part: Expr) -> int:
     if part.is_Add or part.is_Mul:
         return len(part.args) - 1
     if part.is_Pow:
-        return abs(int(part.exp)) - 1 + 2 * (int(part.exp) < 0)
+        return int(part.exp) - 1 if part.exp > 0 else -3 * int(part.exp)
     if part.func is horner:
         return 2 * len(part.args)
     if part.func is Power and part.args[1] == S.Half:

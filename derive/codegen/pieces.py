@@ -10,8 +10,10 @@ from sympy import Add, Expr, Function, Rational, S, Symbol, preorder_traversal
 
 from derive.balls.evaluation import enclose, precision
 from derive.codegen.forms import X, as_written, below, choice, same, up_to
-from derive.formula.domains import Region
+from derive.formula.domains import REAL, Region
 from derive.formula.language import branch, unfold
+from derive.proof.search import prove
+from derive.proof.steps import Relation
 from derive.rewriting.algebra import TooLargeError, factor, product
 
 piece = Function("piece")  # holds a smooth expression, for which a form is still to be found
@@ -30,6 +32,8 @@ def cut(function: Expr, region: Region, jumps: bool) -> Expr:
     seam = _next_seam(function, region)
     if seam is None:
         return piece(function)
+    if seam == 1:
+        return cut(_decided(function, seam, 1, region), region, jumps)
     negative, zero, positive = (_decided(function, seam, sign, region) for sign in (-1, 0, 1))
     left, right = _sides(seam)
 
@@ -72,7 +76,7 @@ def _decided(function: Expr, seam: Expr, sign: int, region: Region) -> Expr:
     if isinstance(function, branch) and not arguments[0].has(branch):
         own, direction = _seam(arguments[0], region)
         gap = own - seam
-        if gap == 0 or (gap.is_Rational and gap * sign >= 0):
+        if gap == 0 or (gap.is_Rational and gap * sign >= 0 and own.free_symbols):
             return arguments[2 + direction * (sign or int(np.sign(float(gap))))]
     return function.func(*arguments)
 
@@ -86,7 +90,7 @@ def _seam(switch: Expr, region: Region) -> tuple[Expr, int]:
 @lru_cache(maxsize=1024)
 def _simplest(switch: Expr, positive: frozenset[Symbol]) -> tuple[Expr, int]:
     if switch.free_symbols == {X} and not switch.is_polynomial(X):
-        return _only_crossing(switch) or (switch, 1)
+        return _by_scanning(switch) or (switch, 1)
     try:
         coefficient, factors = factor(switch)
     except TooLargeError:
@@ -98,8 +102,11 @@ def _simplest(switch: Expr, positive: frozenset[Symbol]) -> tuple[Expr, int]:
     return (seam, 1 if coefficient > 0 else -1) if coefficient else (S.Zero, 1)
 
 
-def _only_crossing(switch: Expr) -> tuple[Expr, int] | None:
-    """X − root, for a switch such as sigmoid(X) − 0.999, which floats would work out badly."""
+def _by_scanning(switch: Expr) -> tuple[Expr, int] | None:
+    """X − root for a switch such as sigmoid(X) − 0.999, or 1 for one such as 1 − sigmoid(X).
+
+    Floats would work those out badly.
+    """
 
     def value(x: float) -> arb:
         return enclose(switch, {X: arb(x)})
@@ -110,6 +117,11 @@ def _only_crossing(switch: Expr) -> tuple[Expr, int] | None:
         steps = list(pairwise(scan))
         crossings = [(a, b, v) for (a, u), (b, v) in steps if u * v < 0]
         rising = [v > u for (_, u), (_, v) in steps if u != v]
+        if scan and not crossings:
+            sign = 1 if scan[0][1] > 0 else -1
+            return (
+                (S.One, sign) if prove(Relation(sign * switch, ">", S.Zero, {X: REAL}), 1) else None
+            )
         if len(crossings) != 1 or len(set(rising)) != 1:
             return None
         low, high, after = crossings[0]

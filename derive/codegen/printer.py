@@ -207,7 +207,7 @@ def _operands(form: Expr) -> tuple[Expr, list[Expr], list[Expr]]:
 
 def _rank(base: Expr, power: int) -> int:
     """Halves of an exponential lead. The variable, which may be as large as any float, is last."""
-    if base.func is Exp and power > 1:
+    if base.func in (Exp, Power) and power > 1:
         return 0
     if not base.has_free(X, SIZE, z):
         return 1

@@ -127,7 +127,7 @@ def _between(low: float, high: float, values: Array) -> float:
     if high == inf and not inner.size:
         return inf
     if inner.size:
-        first, last = float(inner[len(inner) // 5]), float(inner[-1 - len(inner) // 5])
+        first, last = float(inner[len(inner) // 3]), float(inner[-1 - len(inner) // 3])
         low, high = max(low, first - abs(first) / 20), min(high, last + abs(last) / 20)
     if low == -inf:
         return -HUGE

@@ -45,8 +45,7 @@ class Stabilised:
 def stabilise(formula: Formula, orders: int = 3) -> Stabilised:
     """Forms for the first `orders` of ℓ, ℓ′, ℓ″. Where no fast one holds, they are `slow`."""
     wide = {name: span for name, span in formula.ranges.items() if span.low < _MODEST < span.high}
-    seconds = _SECONDS / (1 + bool(wide))
-    found = _Stabiliser(formula, orders, seconds).run()
+    found = _Stabiliser(formula, orders, _SECONDS).run()
     if not (wide and any(form.has(slow) for form in found.forms)):
         return found
     # A huge exponent is beyond floats. That is no reason to be slow for the usual ones.

@@ -87,7 +87,16 @@ EXPANSIONS = (
 
 CONJUGATE = Rule("conjugate", _ROOT, 1 + (u - 1) / (1 + _ROOT), region=_POSITIVE)
 LOG_OF_QUOTIENT = Rule("log of a quotient", Log(u) - Log(v), Log(u / v), region=_BOTH_POSITIVE)
+SQUARE_NEAR_ONE = Rule("square near one", (1 + u) ** 2, 1 + u * (2 + u))
 POWER_NEAR_ONE = Rule("power near one", Power(u, c), 1 + expm1(c * Log(u)), region=_POSITIVE)
 # fmt: on
 
-RULES = (*LAWS, *REFLECTIONS, *EXPANSIONS, CONJUGATE, LOG_OF_QUOTIENT, POWER_NEAR_ONE)
+RULES = (
+    *LAWS,
+    *REFLECTIONS,
+    *EXPANSIONS,
+    CONJUGATE,
+    LOG_OF_QUOTIENT,
+    SQUARE_NEAR_ONE,
+    POWER_NEAR_ONE,
+)

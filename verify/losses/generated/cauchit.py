@@ -38,7 +38,7 @@ def value(z: Floats, y: Floats) -> Floats:
     size = np.abs(z)
     term = np.arctan(1.0 / size)
     log = np.log(0.5 + 0.3183098861837907 * np.arctan(size))
-    term2 = -np.where(size < 1.0, log, np.log1p(-0.3183098861837907 * term))
+    term2 = -np.where(size < 0.4, log, np.log1p(-0.3183098861837907 * term))
     return np.where(margin < 0.0, 1.1447298858494002 - np.log(term), term2)
 
 
@@ -49,7 +49,7 @@ def derivative(z: Floats, y: Floats) -> Floats:
     term2 = 0.5 + 0.3183098861837907 * np.arctan(margin)
     term3 = np.where(margin < -1e+308, -0.3183098861837907, term) / margin / margin
     term4 = -0.3183098861837907 / term2 / (1.0 + margin * margin)
-    return y * np.where(margin <= -1.0, term3, term4)
+    return y * np.where(margin <= -0.7, term3, term4)
 
 
 @np.errstate(all="ignore")
@@ -62,8 +62,8 @@ def second_derivative(z: Floats, y: Floats) -> Floats:
     total3 = term + 0.6366197723675814 * margin / total / total2 / total2
     term2 = np.arctan(1.0 / margin)
     term3 = -1.0 / term2 / margin / term2 / margin / margin / margin
-    case = np.where(margin <= -240000000.0, term3, total3)
-    case2 = np.where(size < 2e+154, case, 0.6366197723675814 / margin / margin / margin)
+    case = np.where(margin <= -600000000.0, term3, total3)
+    case2 = np.where(size < 3e+208, case, 0.6366197723675814 / margin / margin / margin)
     return np.where(size < 1.0, total3, case2)
 
 
@@ -73,17 +73,17 @@ def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     size = np.abs(z)
     term = np.arctan(1.0 / size)
     log = np.log(0.5 + 0.3183098861837907 * np.arctan(size))
-    term2 = -np.where(size < 1.0, log, np.log1p(-0.3183098861837907 * term))
+    term2 = -np.where(size < 0.4, log, np.log1p(-0.3183098861837907 * term))
     term3 = 1.0 / np.arctan(1.0 / margin) / (1.0 + 1.0 / margin / margin)
     term4 = 0.5 + 0.3183098861837907 * np.arctan(margin)
     term5 = np.where(margin < -1e+308, -0.3183098861837907, term3) / margin / margin
     term6 = -0.3183098861837907 / term4 / (1.0 + margin * margin)
     value = np.where(margin < 0.0, 1.1447298858494002 - np.log(term), term2)
-    derivative = y * np.where(margin <= -1.0, term5, term6)
+    derivative = y * np.where(margin <= -0.7, term5, term6)
     return value, derivative
 
 
 @np.errstate(all="ignore")
 def response(z: Floats) -> Floats:
     term = -0.3183098861837907 * np.arctan(1.0 / z)
-    return np.where(z <= -1.0, term, 0.5 + 0.3183098861837907 * np.arctan(z))
+    return np.where(z <= -0.6, term, 0.5 + 0.3183098861837907 * np.arctan(z))

@@ -38,7 +38,7 @@ def value(z: Floats, y: Floats) -> Floats:
     t = np.exp(-0.5 * z)
     total2 = z + t * y * t
     total3 = (y - 0.36787944117144233) * _series(total) + _series2(total)
-    case = np.where(z <= -40000.0, np.inf, np.where(np.abs(total) < 0.4, total3, total2))
+    case = np.where(z <= -2000000.0, np.inf, np.where(np.abs(total) < 0.3, total3, total2))
     term = np.exp(-z) * (y + np.exp(z) * z)
     return np.where(z < 0.0, np.where(np.abs(z - y) / np.abs(y) < 1.1, term, case), total2)
 
@@ -62,7 +62,7 @@ def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     term = t * y * t
     total2 = z + term
     total3 = (y - 0.36787944117144233) * _series(total) + _series2(total)
-    case = np.where(z <= -40000.0, np.inf, np.where(np.abs(total) < 0.4, total3, total2))
+    case = np.where(z <= -2000000.0, np.inf, np.where(np.abs(total) < 0.3, total3, total2))
     term2 = np.exp(-z) * (y + np.exp(z) * z)
     case2 = np.where(np.abs(z - y) / np.abs(y) < 1.1, term2, case)
     value = np.where(z < 0.0, case2, total2)

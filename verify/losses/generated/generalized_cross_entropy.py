@@ -55,20 +55,18 @@ def derivative(z: Floats, y: Floats, q: Floats = 0.7) -> Floats:
     margin = y * z
     t = np.exp(margin)
     term = -np.exp(-q * (np.log1p(t) - margin)) / (1.0 + t)
-    return y * np.where(margin < 20000.0, term, 0.0)
+    return y * np.where(margin < 2000000.0, term, 0.0)
 
 
 @np.errstate(all="ignore")
 def second_derivative(z: Floats, y: Floats, q: Floats = 0.7) -> Floats:
     margin = y * z
     t = np.exp(margin)
-    total = 1.0 + t
     term = -margin
     t2 = np.exp(term)
-    total2 = 1.0 + t2
     term2 = -(q - 1.0) - q * np.expm1(term)
-    term3 = np.exp(-q * (np.log1p(t) - margin)) * (t - q) / total / total
-    term4 = t2 * np.exp(-q * np.log1p(t2)) * term2 / total2 / total2
+    term3 = np.exp(-q * (np.log1p(t) - margin)) * (t - q) / (1.0 + t * (2.0 + t))
+    term4 = t2 * np.exp(-q * np.log1p(t2)) * term2 / (1.0 + t2 * (2.0 + t2))
     return np.where(margin <= -1.0, term3, term4)
 
 
@@ -79,7 +77,7 @@ def value_and_derivative(z: Floats, y: Floats, q: Floats = 0.7) -> tuple[Floats,
     t = np.exp(margin)
     term = -np.exp(-q * (np.log1p(t) - margin)) / (1.0 + t)
     value = np.where(margin <= -700.0, 1.0 / q, np.exp(-q * log) * np.expm1(q * log) / q)
-    derivative = y * np.where(margin < 20000.0, term, 0.0)
+    derivative = y * np.where(margin < 2000000.0, term, 0.0)
     return value, derivative
 
 

@@ -37,8 +37,8 @@ def value(z: Floats, y: Floats) -> Floats:
     residual = z - y
     e = np.expm1(residual)
     log = np.log1p(0.5 * e * np.exp(-residual) * e)
-    case = np.where(residual <= -30.0, -0.6931471805599453 - residual, log)
-    case2 = np.where(residual < 30.0, log, residual - 0.6931471805599453)
+    case = np.where(residual <= -40.0, -0.6931471805599453 - residual, log)
+    case2 = np.where(residual < 40.0, log, residual - 0.6931471805599453)
     return np.where(residual < 0.0, case, case2)
 
 
@@ -46,25 +46,24 @@ def value(z: Floats, y: Floats) -> Floats:
 def derivative(z: Floats, y: Floats) -> Floats:
     residual = z - y
     t = np.exp(-residual)
-    return np.where(residual <= -30.0, -1.0, -np.expm1(-2.0 * residual) / (1.0 + t * t))
+    return np.where(residual <= -40.0, -1.0, -np.expm1(-2.0 * residual) / (1.0 + t * t))
 
 
 @np.errstate(all="ignore")
 def second_derivative(z: Floats, y: Floats) -> Floats:
     residual = z - y
     t = np.exp(-2.0 * np.abs(residual))
-    total = 1.0 + t
-    return 4.0 * t / total / total
+    return 4.0 * t / (1.0 + t * (2.0 + t))
 
 
 @np.errstate(all="ignore")
 def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     residual = z - y
-    inside = residual <= -30.0
+    inside = residual <= -40.0
     e = np.expm1(residual)
     t = np.exp(-residual)
     log = np.log1p(0.5 * e * t * e)
-    case = np.where(residual < 30.0, log, residual - 0.6931471805599453)
+    case = np.where(residual < 40.0, log, residual - 0.6931471805599453)
     case2 = np.where(inside, -0.6931471805599453 - residual, log)
     value = np.where(residual < 0.0, case2, case)
     derivative = np.where(inside, -1.0, -np.expm1(-2.0 * residual) / (1.0 + t * t))

@@ -49,15 +49,15 @@ def value(z: Floats, y: Floats, epsilon: Floats = 1.0) -> Floats:
     t = np.exp(-margin)
     log = np.log1p(t)
     term = (epsilon * t + t * log + log) / (1.0 + t)
-    return np.where(margin <= -50.0, epsilon - margin, term)
+    return np.where(margin <= -90.0, epsilon - margin, term)
 
 
 @np.errstate(all="ignore")
 def derivative(z: Floats, y: Floats, epsilon: Floats = 1.0) -> Floats:
     margin = y * z
     t = np.exp(-margin)
-    total = 1.0 + t
-    return y * np.where(margin <= -50.0, -1.0, -t * (t + (1.0 + epsilon)) / total / total)
+    term = -t * (t + (1.0 + epsilon)) / (1.0 + t * (2.0 + t))
+    return y * np.where(margin <= -80.0, -1.0, term)
 
 
 @np.errstate(all="ignore")
@@ -74,12 +74,12 @@ def second_derivative(z: Floats, y: Floats, epsilon: Floats = 1.0) -> Floats:
 @np.errstate(all="ignore")
 def value_and_derivative(z: Floats, y: Floats, epsilon: Floats = 1.0) -> tuple[Floats, Floats]:
     margin = y * z
-    inside = margin <= -50.0
     t = np.exp(-margin)
     log = np.log1p(t)
-    total = 1.0 + t
-    value = np.where(inside, epsilon - margin, (epsilon * t + t * log + log) / total)
-    derivative = y * np.where(inside, -1.0, -t * (t + (1.0 + epsilon)) / total / total)
+    term = (epsilon * t + t * log + log) / (1.0 + t)
+    term2 = -t * (t + (1.0 + epsilon)) / (1.0 + t * (2.0 + t))
+    value = np.where(margin <= -90.0, epsilon - margin, term)
+    derivative = y * np.where(margin <= -80.0, -1.0, term2)
     return value, derivative
 
 
@@ -87,4 +87,4 @@ def value_and_derivative(z: Floats, y: Floats, epsilon: Floats = 1.0) -> tuple[F
 def response(z: Floats, epsilon: Floats = 1.0) -> Floats:
     t = np.exp(z)
     total = 1.0 + epsilon
-    return np.where(z < 80.0, t * (t + total) / (1.0 + t * t + 2.0 * total * t), 1.0)
+    return np.where(z < 200.0, t * (t + total) / (1.0 + t * t + 2.0 * total * t), 1.0)

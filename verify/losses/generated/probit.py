@@ -51,7 +51,7 @@ def derivative(z: Floats, y: Floats) -> Floats:
     term2 = special.erfcx(term)
     term3 = -(1.4142135623730951 * _erfc_tail(term) + size)
     t = np.exp(-0.5 * size * size)
-    case = np.where(size < 5.0, -0.7978845608028654 / term2, term3)
+    case = np.where(size < 20.0, -0.7978845608028654 / term2, term3)
     case2 = np.where(margin < 0.0, case, -0.3989422804014327 * t / (1.0 - 0.5 * t * term2))
     return y * case2
 
@@ -66,8 +66,8 @@ def second_derivative(z: Floats, y: Floats) -> Floats:
     term4 = special.erfc(term)
     term5 = 3.544907701811032 * t + 4.442882938158366 * term4 * margin
     term6 = 0.17958712212516656 * t * term5 / term4 / term4
-    case = np.where(margin <= -0.8, np.where(margin <= -200000000.0, 1.0, term3), term6)
-    return np.where(margin < 0.0, case, np.where(margin < 700.0, term6, 0.0))
+    case = np.where(margin <= -0.8, np.where(margin <= -700000000.0, 1.0, term3), term6)
+    return np.where(margin < 0.0, case, np.where(margin < 2000.0, term6, 0.0))
 
 
 @np.errstate(all="ignore")
@@ -80,7 +80,7 @@ def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     t = np.exp(-0.5 * size * size)
     total = 0.6931471805599453 + 0.5 * size * size - np.log(term2)
     term3 = -(1.4142135623730951 * _erfc_tail(term) + size)
-    case = np.where(size < 5.0, -0.7978845608028654 / term2, term3)
+    case = np.where(size < 20.0, -0.7978845608028654 / term2, term3)
     value = np.where(inside, total, -np.log1p(-0.5 * t * term2))
     derivative = y * np.where(inside, case, -0.3989422804014327 * t / (1.0 - 0.5 * t * term2))
     return value, derivative

@@ -44,7 +44,7 @@ def derivative(z: Floats, y: Floats) -> Floats:
     margin = y * z
     t = np.exp(margin)
     total = 1.0 + t
-    return y * np.where(margin < 400.0, -2.0 * t / total / total / total, 0.0)
+    return y * np.where(margin < 700.0, -2.0 * t / total / total / total, 0.0)
 
 
 @np.errstate(all="ignore")
@@ -61,7 +61,7 @@ def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     margin = y * z
     t = np.exp(margin)
     total = 1.0 + t
-    return 1.0 / total / total, y * np.where(margin < 400.0, -2.0 * t / total / total / total, 0.0)
+    return 1.0 / total / total, y * np.where(margin < 700.0, -2.0 * t / total / total / total, 0.0)
 
 
 @np.errstate(all="ignore")

@@ -73,15 +73,14 @@ def derivative(z: Floats, y: Floats, tau: Floats = 0.5, width: Floats = 0.1) -> 
     t = np.exp(term)
     case = np.where(inside, -(total - total2 * e), -total - tau * e)
     case2 = np.where(inside, total2 * t - tau, total2 - tau * t)
-    return np.where(size / width < 1.0, case, case2) / (1.0 + t)
+    return np.where(size / width < 0.3, case, case2) / (1.0 + t)
 
 
 @np.errstate(all="ignore")
 def second_derivative(z: Floats, y: Floats, tau: Floats = 0.5, width: Floats = 0.1) -> Floats:
     residual = z - y
     t = np.exp(-np.abs(residual) / width)
-    total = 1.0 + t
-    return t / width / total / total
+    return t / width / (1.0 + t * (2.0 + t))
 
 
 @np.errstate(all="ignore")
@@ -99,5 +98,5 @@ def value_and_derivative(
     case = np.where(inside, -(total2 - total * e), -total2 - tau * e)
     case2 = np.where(inside, total * t - tau, total - tau * t)
     value = width * np.log1p(t) + np.where(inside, tau, total) * size
-    derivative = np.where(size / width < 1.0, case, case2) / (1.0 + t)
+    derivative = np.where(size / width < 0.3, case, case2) / (1.0 + t)
     return value, derivative

@@ -48,8 +48,7 @@ def derivative(z: Floats, y: Floats) -> Floats:
 @np.errstate(all="ignore")
 def second_derivative(z: Floats, y: Floats) -> Floats:
     t = np.exp(-np.abs(z))
-    total = 1.0 + t
-    return t / total / total
+    return t / (1.0 + t * (2.0 + t))
 
 
 @np.errstate(all="ignore")

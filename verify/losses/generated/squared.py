@@ -40,8 +40,7 @@ def value(z: Floats, y: Floats) -> Floats:
 
 @np.errstate(all="ignore")
 def derivative(z: Floats, y: Floats) -> Floats:
-    residual = z - y
-    return residual
+    return z - y
 
 
 @np.errstate(all="ignore")

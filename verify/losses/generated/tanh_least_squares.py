@@ -35,17 +35,17 @@ FACTS = {
 @np.errstate(all="ignore")
 def value(z: Floats, y: Floats) -> Floats:
     margin = y * z
-    total = 1.0 + np.exp(2.0 * margin)
-    return 4.0 / total / total
+    t = np.exp(2.0 * margin)
+    return 4.0 / (1.0 + t * (2.0 + t))
 
 
 @np.errstate(all="ignore")
 def derivative(z: Floats, y: Floats) -> Floats:
     margin = y * z
-    t = np.exp(2.0 * margin)
+    t = np.exp(-2.0 * margin)
     total = 1.0 + t
-    t2 = np.exp(-2.0 * margin)
-    return -16.0 * y * np.where(margin < 20.0, t / total / total / total, t2 * t2)
+    case = np.where(margin <= -30.0, np.exp(2.0 * margin), t * t / total / total / total)
+    return -16.0 * y * case
 
 
 @np.errstate(all="ignore")
@@ -61,10 +61,10 @@ def second_derivative(z: Floats, y: Floats) -> Floats:
 def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     margin = y * z
     t = np.exp(2.0 * margin)
-    total = 1.0 + t
     t2 = np.exp(-2.0 * margin)
-    value = 4.0 / total / total
-    derivative = -16.0 * y * np.where(margin < 20.0, t / total / total / total, t2 * t2)
+    total = 1.0 + t2
+    value = 4.0 / (1.0 + t * (2.0 + t))
+    derivative = -16.0 * y * np.where(margin <= -30.0, t, t2 * t2 / total / total / total)
     return value, derivative
 
 

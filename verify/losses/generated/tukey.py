@@ -47,8 +47,8 @@ FACTS = {
 def value(z: Floats, y: Floats, c: Floats = 4.685) -> Floats:
     residual = z - y
     size = np.abs(residual)
-    term = 0.3333333333333333 * size * size * size * size / c / c / c / c
-    term2 = 0.5 * size * (1.0 + term - size * size / c / c) * size
+    term = size * (size * (size * (((((0.3333333333333333 / c) / c) / c) / c) * size)))
+    term2 = size * (size * (0.5 * (1.0 + size * (((-1.0 / c) / c) * size) + term)))
     return np.where(size <= c, term2, 0.16666666666666666 * c * c)
 
 
@@ -73,10 +73,10 @@ def value_and_derivative(z: Floats, y: Floats, c: Floats = 4.685) -> tuple[Float
     residual = z - y
     size = np.abs(residual)
     inside = size <= c
-    term = size * size / c / c
-    term2 = 1.0 + 0.3333333333333333 * size * size * size * size / c / c / c / c - term
-    total = 1.0 - term
-    value = np.where(inside, 0.5 * size * term2 * size, 0.16666666666666666 * c * c)
+    term = size * (size * (size * (((((0.3333333333333333 / c) / c) / c) / c) * size)))
+    term2 = size * (size * (0.5 * (1.0 + size * (((-1.0 / c) / c) * size) + term)))
+    total = 1.0 - size * size / c / c
+    value = np.where(inside, term2, 0.16666666666666666 * c * c)
     derivative = np.where(inside, total * residual * total, 0.0)
     return value, derivative
 

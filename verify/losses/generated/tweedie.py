@@ -48,13 +48,14 @@ def value(z: Floats, y: Floats, p: Floats = 1.5) -> Floats:
     total = z - np.log(y)
     total2 = 2.0 - p
     t = np.exp(0.5 * total2 * total)
+    power = np.power(y, 0.5 * total2)
     t2 = np.exp(-0.5 * total)
     total3 = p - 1.0
     t3 = np.exp(0.5 * total2 * z)
     t4 = np.exp(-0.5 * total3 * z)
-    term = t * np.power(y, total2) * (t2 * total2 * t2 + total3) * t / total3 / total2
+    term = t * power * (t2 * total2 * t2 + total3) * t * power / total3 / total2
     total4 = t3 * t3 / total2 + np.where(y == 0.0, 0.0, t4 * y * t4 / total3)
-    return np.where(np.abs(total) < 1.0, term, total4)
+    return np.where(np.abs(total) < 2.0, term, total4)
 
 
 @np.errstate(all="ignore")
@@ -74,13 +75,14 @@ def second_derivative(z: Floats, y: Floats, p: Floats = 1.5) -> Floats:
     total = z - np.log(y)
     total2 = 2.0 - p
     t = np.exp(0.5 * total2 * total)
+    power = np.power(y, 0.5 * total2)
     t2 = np.exp(-0.5 * total)
     total3 = p - 1.0
     t3 = np.exp(0.5 * total2 * z)
     t4 = np.exp(-0.5 * total3 * z)
     total4 = t3 * total2 * t3 + np.where(y == 0.0, 0.0, t4 * y * total3 * t4)
-    term = t * np.power(y, total2) * (t2 * total3 * t2 + total2) * t
-    return np.where(np.abs(total) < 1.0, term, total4)
+    term = t * power * (t2 * total3 * t2 + total2) * t * power
+    return np.where(np.abs(total) < 2.0, term, total4)
 
 
 @np.errstate(all="ignore")
@@ -88,17 +90,18 @@ def value_and_derivative(z: Floats, y: Floats, p: Floats = 1.5) -> tuple[Floats,
     total = z - np.log(y)
     total2 = 2.0 - p
     t = np.exp(0.5 * total2 * total)
+    power = np.power(y, 0.5 * total2)
     t2 = np.exp(-0.5 * total)
     total3 = p - 1.0
     t3 = np.exp(0.5 * total2 * z)
     inside = y == 0.0
     t4 = np.exp(-0.5 * total3 * z)
-    term = t * np.power(y, total2) * (t2 * total2 * t2 + total3) * t / total3 / total2
+    term = t * power * (t2 * total2 * t2 + total3) * t * power / total3 / total2
     total4 = t3 * t3 / total2 + np.where(inside, 0.0, t4 * y * t4 / total3)
     e = np.expm1(total3 * z)
     e2 = np.expm1(total2 * z)
     total5 = t3 * t3 + np.where(inside, 0.0, -t4 * y * t4)
-    value = np.where(np.abs(total) < 1.0, term, total4)
+    value = np.where(np.abs(total) < 2.0, term, total4)
     derivative = np.where(np.abs(z) < 1.0, -t4 * ((y - 1.0) - e - e2 - e * e2) * t4, total5)
     return value, derivative
 

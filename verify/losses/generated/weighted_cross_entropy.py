@@ -60,8 +60,7 @@ def derivative(z: Floats, y: Floats, a: Floats = 2.0) -> Floats:
 @np.errstate(all="ignore")
 def second_derivative(z: Floats, y: Floats, a: Floats = 2.0) -> Floats:
     t = np.exp(-np.abs(z))
-    total = 1.0 + t
-    return np.where(y == 1.0, a, 1.0) * t / total / total
+    return np.where(y == 1.0, a, 1.0) * t / (1.0 + t * (2.0 + t))
 
 
 @np.errstate(all="ignore")
