@@ -21,9 +21,6 @@ from torch.nn import functional
 
 jax.config.update("jax_enable_x64", True)
 
-# Marks a gradient that was derived for this benchmark, and not by the library.
-BY_HAND = "by hand"
-
 
 @dataclass(frozen=True)
 class Entrant:
@@ -92,7 +89,7 @@ def jax_softmax(w: Any, X: Any, y: Any) -> Entrants:
         return loss(z, y).mean(), jnp.concatenate([d.sum(axis=0)[None], (d.T @ X).T]) / len(y)
 
     autodiff = jax_formula(loss, w, X, y)
-    return autodiff if sparse.issparse(X) else autodiff | jitted(BY_HAND, by_hand, w, X, y)
+    return autodiff if sparse.issparse(X) else autodiff | jitted("by hand", by_hand, w, X, y)
 
 
 def jax_hessian(w: Any, X: Any, y: Any) -> Entrants:
@@ -125,7 +122,7 @@ def torch_softmax(weights: Any, data: Any, labels: Any) -> Entrants:
         d = (z.sigmoid() if two_classes else z.softmax(1)).sub_(rows)
         return loss(z, y), torch.cat([d.sum(0)[None], X_transposed @ d]) / len(y)
 
-    ways = {f"PyTorch/{BY_HAND}": Entrant(by_hand)}
+    ways = {"PyTorch/by hand": Entrant(by_hand)}
     return ways if sparse.issparse(data) else ways | {"PyTorch/autograd": Entrant(autograd)}
 
 

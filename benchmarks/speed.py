@@ -44,13 +44,12 @@ IN_JAX: dict[str, Callable[[Any, Any], Any]] = {
 
 def gradient(shapes: Shapes) -> None:
     """Softmax cost and gradient"""
-    chosen = [*shapes.dense, shapes.sparse]
-    compare((against_all(losses.softmax, shape) for shape in chosen), by_hand=True)
+    compare(against_all(losses.softmax, shape) for shape in [*shapes.dense, shapes.sparse])
 
 
 def multiclass(shapes: Shapes) -> None:
     """Multiclass cost and gradient"""
-    compare((against_all(losses.multinomial, shape) for shape in shapes.multiclass), by_hand=True)
+    compare(against_all(losses.multinomial, shape) for shape in shapes.multiclass)
 
 
 def hessian(shapes: Shapes) -> None:
@@ -139,9 +138,8 @@ def against_all(f: Any, shape: Shape) -> Contest:
     return str(shape), data[1], cost_and_gradient(f.using("numba"), *data), others
 
 
-def compare(contests: Iterable[Contest], by_hand: bool = False) -> None:
-    """With `by_hand`, a last column admits the peers whose gradients were written out for them."""
-    speedups: list[list[float]] = []
+def compare(contests: Iterable[Contest]) -> None:
+    speedups = []
 
     def row(contest: Contest) -> list[str]:
         title, X, ours, others = contest
@@ -149,17 +147,14 @@ def compare(contests: Iterable[Contest], by_hand: bool = False) -> None:
             require_equal(f"{name} on {title}", entrant, ours())
         limit = one_pass(X)
         times = race({"ours": ours} | {name: each.call for name, each in others.items()}, SECONDS)
-        our_time = times.pop("ours")
-        best = min((name for name in times if peers.BY_HAND not in name), key=times.__getitem__)
-        speedups.append([times[best] / our_time] + [min(times.values()) / our_time] * by_hand)
-        figures = map(duration, (limit, our_time, times[best]))
-        return [title, *figures, best.partition("/")[0], *(f"{n:.1f}" for n in speedups[-1])]
+        best = min(others, key=times.__getitem__)
+        speedups.append(times[best] / times["ours"])
+        figures = map(duration, (limit, times["ours"], times[best]))
+        return [title, *figures, best.partition("/")[0], f"{speedups[-1]:.1f}"]
 
-    ratios = ["Times"] + ["Times, with peers' gradients by hand"] * by_hand
-    header = ["Shape", "One pass", "lossproof", "Best peer", "Which", *ratios]
+    header = ["Shape", "One pass", "lossproof", "Best peer", "Which", "Times"]
     print_table(header, map(row, contests))
-    for name, column in zip(ratios, zip(*speedups, strict=True), strict=True):
-        print(f"{name}: {summary(column)}\n")
+    print(summary(speedups), end="\n\n")
 
 
 def require_equal(who: str, entrant: Entrant, ours: Any) -> None:

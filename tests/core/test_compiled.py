@@ -53,7 +53,7 @@ def test_what_cannot_be_traced_runs_on_numpy(case):
 
 
 def test_results_do_not_depend_on_threads(case):
-    c = case("softmax", "numba", rows=100_000, columns=9)
+    c = case("softmax", "numba", rows=200_000, columns=9)
 
     def answer(_):
         return c.f.gradient(c.w, c.X, c.y).tobytes(), c.f.hessian(c.w, c.X, c.y).tobytes()

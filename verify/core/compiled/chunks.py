@@ -5,7 +5,7 @@ cache. Their sizes depend on the data alone, so the number of threads never chan
 """
 
 from functools import partial, reduce
-from math import isfinite
+from math import isfinite, isqrt
 from operator import iadd
 from typing import Any
 
@@ -19,10 +19,10 @@ from verify.core.parameters import Values, values_on
 from verify.core.problem import Job, Problem, Sums
 
 # Work is counted in entries of X. Less than a chunk is done before a second thread has woken.
-CHUNK_WORK, MOST_CHUNKS = 1 << 18, 64
+CHUNK_WORK, MOST_CHUNKS = 1 << 19, 64
 POINTWISE_WORK = 12
 # Whatever is not yet contiguous float64 is copied, a piece at a time.
-PIECE_ROWS, PIECE_ENTRIES = 1 << 15, 1 << 16
+PIECE_ROWS, PIECE_ENTRIES = 1 << 16, 1 << 16
 BLOCK_ROWS, BLOCK_ENTRIES = 256, 1 << 15
 # Past these, the work is nearly all in large matrix products, which BLAS does best.
 MOST_CLASSES, WIDEST_HESSIAN = 512, 512
@@ -77,9 +77,12 @@ def _add(parts: list[Sums]) -> Sums:
 
 
 def _count_chunks(X: Matrix, lines: int) -> int:
-    """A power of two, to share out evenly, and so few that their results are small beside X."""
+    """A power of two, to share out evenly, and so few that their results are small beside X.
+
+    Each costs tens of microseconds of Python, so they grow in size as well as in number.
+    """
     room = max(X.size // (32 * lines * X.shape[1]), 2)
-    wanted = min(_work(X, lines) // CHUNK_WORK, room, MOST_CHUNKS)
+    wanted = min(isqrt(2 * _work(X, lines) // CHUNK_WORK), room, MOST_CHUNKS)
     return 1 << max(wanted.bit_length() - 1, 0)
 
 
