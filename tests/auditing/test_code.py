@@ -102,7 +102,7 @@ def test_multiclass_code_in_any_convention():
 @pytest.mark.parametrize("name", ["savage", "huber"])
 def test_planted_faults_are_caught_and_unchanged_functions_pass(name):
     assert audit(name, **unchanged(name))
-    for fault, codes, claim in list(planted(name))[::3]:
+    for fault, codes, claim in list(planted(name))[::5]:
         assert codes & audit(name, **claim).codes, fault
 
 

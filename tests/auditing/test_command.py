@@ -45,5 +45,12 @@ def test_bad_claims_are_refused(lossproof, file, claim, message):
     assert message in run.err
 
 
+def test_a_file_that_does_not_run_is_bad_input(lossproof, file):
+    file.write_text("import a_missing_neighbour", encoding="utf-8")
+    run = lossproof("audit", "softmax", "--derivative", f"{file}:gradient")
+    assert run.status == 2
+    assert "ModuleNotFoundError" in run.err
+
+
 def test_an_audit_of_nothing_is_an_error(lossproof):
     assert lossproof("audit", "softmax").status == 2

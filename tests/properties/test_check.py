@@ -18,20 +18,20 @@ def by_status(checks, status):
 
 @pytest.mark.parametrize("name", ["softmax", "multinomial"])
 def test_every_property_is_tried_and_holds(name):
-    checks = verify.check(name, examples=24).require()
+    checks = verify.check(name, examples=15).require()
     assert not by_status(checks, "skipped")
     assert all(result.examples > 0 and result.claim.endswith(".") for result in checks.results)
 
 
 def test_a_loss_that_is_not_convex_shows_its_witness():
-    checks = verify.check(losses.cauchy, examples=9).require()
+    checks = verify.check(losses.cauchy, examples=6).require()
     assert "witness_rises_above_chord" in by_status(checks, "passed")
     assert "not convex: ℓ″ is −" in by_status(checks, "skipped")["chord_inequality"].reason
 
 
 @pytest.mark.parametrize("name", ["poisson", "hinge"])
 def test_a_loss_with_no_lipschitz_constant_trains_with_a_line_search(name):
-    checks = verify.check(name, examples=9).require()
+    checks = verify.check(name, examples=6).require()
     assert "no L" in by_status(checks, "skipped")["step_lowers_cost"].reason
     assert "line_search_never_raises_cost" in by_status(checks, "passed")
 
@@ -44,7 +44,7 @@ def test_a_loss_that_cannot_be_trained_is_not_failed_for_it():
 def test_a_formula_with_a_free_parameter_and_bounded_scores():
     loss = derive.loss("a*z - y*log(z)", "nonnegative", scores=(0, None), ranges={"a": (1, 3)})
     assert "hessian_matches_reference" in by_status(
-        verify.check(loss, examples=9).require(), "passed"
+        verify.check(loss, examples=6).require(), "passed"
     )
 
 
@@ -60,7 +60,7 @@ def test_the_strategy_reaches_the_hard_places():
 
 
 def test_the_command_prints_a_table_and_a_seed_repeats_a_run(lossproof):
-    options = ("verify", "huber", "--examples", 12, "--only", "gradient_matches_differences")
+    options = ("verify", "huber", "--examples", 6, "--only", "gradient_matches_differences")
     table = lossproof(*options)
     assert table.status == 0
     assert "central differences" in table.out

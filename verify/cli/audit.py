@@ -1,14 +1,15 @@
 """`lossproof audit`: check formulas or code written by hand."""
 
 import re
-import runpy
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
-from functools import reduce
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from functools import cache
+from importlib.util import module_from_spec, spec_from_file_location
+from operator import attrgetter
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType
 from typing import Any
 
 from verify.cli.options import add_loss_options, loss_from
@@ -62,10 +63,11 @@ def run(arguments: Namespace) -> Outcome:
         raise InputError(
             f"There is nothing to audit. Give at least one of: {', '.join(map(_flag, _CLAIMS))}."
         )
-    loss, files = loss_from(arguments), dict[Path, Any]()
-    options = {name: given[name] for name in given.keys() & {*_OPTIONS, "bias"}}
-    with redirect_stdout(sys.stderr):  # whatever the audited code prints is no part of the result
-        claims = {name: _claim(given[name], files) for name in _CLAIMS if name in given}
+    loss, options = loss_from(arguments), {k: given[k] for k in given.keys() & {*_OPTIONS, "bias"}}
+    # Whatever the audited code prints is no part of the result.
+    with redirect_stdout(sys.stderr), ExitStack() as imports:
+        load = cache(lambda path: imports.enter_context(_imported(path)))
+        claims = {name: _claim(given[name], load) for name in _CLAIMS if name in given}
         result = audit(loss, **claims, **options)
     status = Status.DONE if result else Status.FAILED if result.findings else Status.UNKNOWN
     return Outcome(result.to_json(), result.explain(), status)
@@ -75,39 +77,42 @@ def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _claim(text: str, files: dict[Path, Any]) -> Any:
+def _claim(text: str, load: Callable[[Path], ModuleType]) -> Any:
     if not (match := _FUNCTION.fullmatch(text.strip())):
         return text
     path, name = Path(match["file"]).expanduser(), match["name"]
     if not name:
         raise InputError(f"Say which function in {path}, as in {path}:gradient.")
-    if path not in files:
-        files[path] = _run(path)
+    module = load(path)
     try:
-        found = reduce(getattr, name.split("."), files[path])
+        found = attrgetter(name)(module)
     except AttributeError:
-        known = ", ".join(key for key, value in vars(files[path]).items() if callable(value))
+        known = ", ".join(key for key, value in vars(module).items() if callable(value))
         raise InputError(f"{path} defines no {name}. Its functions: {known or 'none'}.") from None
     if not callable(found):
         raise InputError(f"{name} in {path} is not a function.")
     return found
 
 
-def _run(path: Path) -> SimpleNamespace:
+@contextmanager
+def _imported(path: Path) -> Iterator[ModuleType]:
+    """The file as a module that can import its neighbours, as a script can."""
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
+    name, folder = f"_audited_{path.stem}", str(path.resolve().parent)
+    spec: Any = spec_from_file_location(name, path)
+    module = sys.modules[name] = module_from_spec(spec)
+    sys.path.insert(0, folder)
     try:
-        with _importing_beside(path):
-            return SimpleNamespace(**runpy.run_path(str(path), run_name=path.stem))
-    except (Exception, SystemExit) as error:
-        raise InputError(f"Running {path} raised {type(error).__name__}: {error}") from None
-
-
-@contextmanager
-def _importing_beside(path: Path) -> Iterator[None]:
-    """As when Python runs a script, the file can import its neighbours."""
-    sys.path.insert(0, folder := str(path.resolve().parent))
-    try:
-        yield
+        _execute(spec.loader, module)
+        yield module
     finally:
         sys.path.remove(folder)
+        sys.modules.pop(name, None)
+
+
+def _execute(loader: Any, module: ModuleType) -> None:
+    try:
+        loader.exec_module(module)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"Running {loader.path} raised {type(error).__name__}: {error}") from None
