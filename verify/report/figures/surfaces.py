@@ -26,7 +26,7 @@ def plot_surface(frame: Frame, grid: Grid, points: dict[int, Array] | None = Non
     axes.view_init(elev=24, azim=_from_the_low_side(grid) + (45 if points else 0))
     for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
         axis.set_pane_color("white")
-    look = {"color": "#c9d2dc", "alpha": 0.55} if points else {"cmap": _shades()}
+    look = {"color": "#dde4ec", "alpha": 0.7, "shade": False} if points else {"cmap": _shades()}
     axes.plot_surface(
         *np.meshgrid(grid.x, grid.y), grid.heights, edgecolor=QUIET, linewidth=0.15, **look
     )

@@ -28,12 +28,14 @@ def terms(latex: str) -> list[str]:
     Every piece is LaTeX by itself: one that begins with an operator has an empty left operand.
     """
     pieces, depth, previous = [""], 0, ","
+    operators = _RELATIONS | _SIGNS
     for token in _loosened(_TOKEN.findall(latex)):
-        if depth == 0 and token in _RELATIONS | _SIGNS and previous not in _NO_OPERAND:
+        if depth == 0 and token in operators and previous not in _NO_OPERAND:
             pieces.append("{}")
         pieces[-1] += token
         if depth == 0 and token in _GAPS:
             pieces.append("")
+            operators = _SIGNS  # what follows is a list of conditions, each best kept whole
         depth += bool(_OPENS.fullmatch(token)) - bool(_CLOSES.fullmatch(token))
         previous = previous if token.isspace() else token
     return [piece for piece in pieces if piece.strip()]

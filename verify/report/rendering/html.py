@@ -1,5 +1,6 @@
 """The report as one self-contained page: no script, no network, its own mathematics font."""
 
+import re
 from base64 import b64encode
 from collections.abc import Sequence
 from html import escape
@@ -122,7 +123,9 @@ def _formula(latex: str, *, display: bool) -> str:
 
 
 def _text(text: Text) -> str:
-    return "".join(map(_span, spans(text)))
+    line = "".join(map(_span, spans(text)))
+    # A browser may break after any formula, and would leave its full stop to begin a line.
+    return re.sub(r"</math>([.,:;])", r"<mtext>\1</mtext></math>", line)
 
 
 def _span(span: Span) -> str:

@@ -75,14 +75,14 @@ def _block(block: Block, level: int) -> str:
 
 def _table(table: Table) -> str:
     def row(cells: Sequence[str]) -> str:
-        return " & ".join(cells) + r" \\"
+        return " & ".join(cells) + r" \\" + r"\addlinespace[4pt]" * ("p" in table.columns)
 
     return "\n".join(
         [
             rf"{{\small\begin{{longtable}}{{@{{}}{_columns(table)}@{{}}}}",
             r"\toprule",
             row([rf"\textbf{{{_text(cell)}}}" for cell in table.header]),
-            r"\midrule\endhead",
+            r"\midrule",
             *(row([_text(cell) for cell in cells]) for cells in table.rows),
             r"\bottomrule",
             r"\end{longtable}}",

@@ -15,6 +15,7 @@ from verify.report.document import (
     Block,
     Equation,
     Figure,
+    Fold,
     Paragraph,
     Section,
     Text,
@@ -108,7 +109,10 @@ def curvature_section(loss: Loss, proofs: ProofWriter) -> Section:
 
 
 def meaning_section(loss: Loss, proofs: ProofWriter) -> Section:
-    blocks = [Paragraph(typeset(loss.meaning.reason)), *proofs.outline(loss.meaning.proof)]
+    meaning = loss.meaning
+    blocks: list[Block] = [Paragraph(typeset(meaning.reason))]
+    if meaning.proof:
+        blocks.append(Fold("The proof", proofs.derivation(meaning.proof)))
     return Section("What does a score mean?", blocks)
 
 

@@ -1,0 +1,85 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+COMMITTED = Path(__file__).parents[2] / "reports"
+
+# Proofs and code are exact, so they are the same on every machine. Runs and plots are not.
+DERIVED = {
+    "html": r'<div class="step">.*|<pre class="python">(?s:.*?)</pre>',
+    "md": r"\*\*\(\d+\)\*\*.*|```python(?s:.*?)```",
+    "tex": r"\\step\{\d.*\n.*",
+    "json": r'"latex": .*',
+}
+
+
+@pytest.mark.parametrize("suffix", DERIVED)
+@pytest.mark.parametrize("loss", ["softmax", "multinomial"])
+def test_committed_derivations_are_not_stale(report, loss, suffix):
+    committed = (COMMITTED / loss / f"report.{suffix}").read_text(encoding="utf-8")
+    fresh = re.findall(DERIVED[suffix], report(loss).read(suffix))
+    assert len(fresh) > 40
+    assert re.findall(DERIVED[suffix], committed) == fresh, f"Run: lossproof report {loss}"
+
+
+@pytest.mark.parametrize("loss", ["softmax", "multinomial"])
+def test_the_latex_compiles(report, loss, pdflatex):
+    pdflatex(report(loss).folder)
+
+
+@pytest.mark.parametrize("loss", ["softmax", "multinomial"])
+def test_the_page_needs_nothing_else_and_is_all_typeset(report, loss):
+    page = report(loss).read("html")
+    assert set(re.findall(r'(?:src="|href="|url\()(data:|#|[^")]*)', page)) == {"data:", "#"}
+    assert "<script" not in page
+    assert not re.search(r"<m[ion][^>]*>\\", page)
+
+
+def test_softmax_has_verdicts_first_and_then_every_claim(report):
+    text = report("softmax").read("md")
+    assert re.findall(r"^## (.*)", text, re.M)[0] == "Verdicts"
+    labels = [f"S{n}" for n in range(1, 14)] + [f"F{n}" for n in range(1, 6)]
+    assert re.findall(r"^### ([SF]\d+)\.", text, re.M) == labels
+    assert report("softmax").status == 0
+
+
+def test_markdown_shows_exactly_the_figures_that_are_written(report):
+    softmax = report("softmax")
+    assert set(re.findall(r'src="figures/(.*?).png"', softmax.read("md"))) == softmax.figures
+    assert softmax.figures >= {
+        *(f"one-input-{name}" for name in ("cost-sign", "cost-tanh", "cost-loss", "steepness")),
+        *(f"one-input-{name}" for name in ("path", "descent")),
+        *(f"two-inputs-{name}" for name in ("history", "surface", "regions", "methods")),
+    }
+
+
+def test_built_in_data_is_shaped_like_the_textbook_examples(report):
+    results = report("softmax").results
+    assert results["one-input.fit"]["status"] == "no minimum"
+    assert results["one-input.descent"]["steps"] == 2000
+    assert results["two-inputs.fit"]["status"] == "converged"
+    assert results["two-inputs.fit"]["misclassified"]
+    costs = results["two-inputs.methods"]["costs"]
+    assert costs["Newton's method"] < costs["step 1/L"] < costs["step from F3"]
+
+
+def test_stabilising_mends_the_formula_as_written(report):
+    inaccurate = report("softmax").results["accuracy"]["inaccurate"]
+    assert all(inaccurate["as_written"])
+    assert not any(inaccurate["stabilised"])
+
+
+def test_the_recipe_gives_the_tutorials_table(report):
+    recipe = report("multinomial").results["recipe"]
+    a, b, c = np.round(recipe["weights"], 2).T.tolist()
+    assert a == c == [0.48, 0.47, 0.46, 0.45, 0.44, 0.43, 0.42, 0.41, 0.41, 0.40]
+    assert b == [0.53, 0.56, 0.58, 0.60, 0.62, 0.64, 0.66, 0.67, 0.69, 0.70]
+    assert 0 < recipe["largest_disagreement"] < 1e-3
+
+
+def test_three_classes_have_their_best_guess_and_boundaries(report):
+    results = report("multinomial").results
+    assert results["best_guess"]["h"] == "300/899"
+    assert results["true_training"]["boundaries"] == pytest.approx([3, 6], abs=0.05)
