@@ -16,7 +16,7 @@ from derive.proof.search import decide, normal_form, prove
 from derive.proof.steps import Derivation, Relation, Step
 from derive.results import Result, Verdict
 
-SECONDS = 1.0  # for each of a handful of questions
+SECONDS = 3.0  # for each of a handful of questions
 
 _NEAR_ZERO = Domain.between(0, 0.001, closed=False)
 
