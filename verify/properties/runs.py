@@ -4,6 +4,7 @@ A run visits weights whose scores are not exact, and too many of them for the re
 are running error bounds: each rounding, times the rate at which the result depends on it.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,8 @@ def descend(case: Case, step_size: float, steps: int = STEPS) -> Any:
 
 def rounding(case: Case, w: Array) -> tuple[float, float]:
     """Bounds on the error of the computed cost at `w`, and on that of the gradient in norm."""
+    counted = case.row_weights > 0  # training lets any other row overflow
+    case = replace(case, X=case.X[counted], y=case.y[counted], sample_weight=case.shares[counted])
     functions, z, points = case.subject.functions, case.design @ w, len(case.y)
     relative = gamma(2 * points + w.size + 32)
     value = abs(functions.value(z, case.y))
