@@ -18,7 +18,7 @@ def by_status(checks, status):
 
 @pytest.mark.parametrize("name", ["softmax", "multinomial"])
 def test_every_property_is_tried_and_holds(name):
-    checks = verify.check(name, examples=15).require()
+    checks = verify.check(name, examples=20).require()
     assert not by_status(checks, "skipped")
     assert all(result.examples > 0 and result.claim.endswith(".") for result in checks.results)
 

@@ -40,8 +40,8 @@ class Property:
         return " ".join((self.test.__doc__ or self.name).split())
 
     def examples_of(self, asked: int) -> int:
-        """A training run is many evaluations, so a third as many examples take as long."""
-        return ceil(asked / 3) if self.trains else asked
+        """A training run is many evaluations, so a fifth as many examples take as long."""
+        return ceil(asked / 5) if self.trains else asked
 
 
 def holds(

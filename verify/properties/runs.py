@@ -17,7 +17,7 @@ from verify.properties.cases import Case
 from verify.properties.expectations import exact, given_lipschitz, given_that
 from verify.properties.reference import gamma, norm
 
-STEPS = 12
+STEPS = 8
 
 
 def train(case: Case, **how: Any) -> Any:

@@ -22,8 +22,8 @@ T = TypeVar("T")
 
 MOST_EXAMPLES = 100_000
 
-# Hypothesis follows each fresh example with near copies of it. Keeping one in four buys variety.
-_THINNING = 4
+# Hypothesis follows each fresh example with near copies of it. Keeping one in three buys variety.
+_THINNING = 3
 _SHRINK_ATTEMPTS = 300
 _COIN = booleans()
 
