@@ -1,14 +1,14 @@
 """What a score means: the probability, or the label, for which it is the best answer."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from sympy import Expr, S, count_ops, exp, log, preorder_traversal
 
 from derive.formula.definition import Formula
 from derive.formula.domains import Domain, Region
-from derive.formula.language import clip, differentiate, sigmoid, y, z
+from derive.formula.language import clip, differentiate, expm1, sigmoid, y, z
 from derive.formula.notation import plain, unicode
 from derive.proof.indexed.slopes import slope
 from derive.proof.kinks import find_kinks
@@ -104,7 +104,7 @@ def _links(losses: list[Expr], ratio: Expr, region: Region) -> Iterator[Expr]:
 
 
 def _label(formula: Formula) -> Meaning:
-    """If ℓ′(z, y) has the sign of m(z) − y, then z is the best score for the label m(z)."""
+    """If ℓ′(z, y) has the sign of m(z) − y, and m rises, z is the best score for the label m(z)."""
     derivative, region = differentiate(formula.expression, z), formula.region
     for label in _labels_fitted(formula.expression, derivative, region):
         claims = [
@@ -112,18 +112,33 @@ def _label(formula: Formula) -> Meaning:
             Relation(differentiate(label, z), ">", S.Zero, region),
         ]
         verdict, steps = _decide(claims)
-        if verdict == "refuted" or any(kink.kind != "kink" for kink in find_kinks(formula)):
+        if verdict == "refuted" or _is_never_a_label(label, formula):
             continue
-        reason = f"A score z is {_best(verdict)} for the label y = {unicode(label)}."
-        return Meaning("label", verdict, label, reason, _proof(steps))
+        if _may_jump(formula) or _may_jump(replace(formula, expression=label)):
+            continue
+        stationary = Relation(derivative.xreplace({y: label}), "=", S.Zero, region)
+        if verdict == "proved" or prove(stationary, SECONDS):
+            reason = f"A score z is {_best(verdict)} for the label y = {unicode(label)}."
+            return Meaning("label", verdict, label, reason, _proof(steps))
     return Meaning("label", "unknown", None, "No label was found that a score stands for.")
+
+
+def _may_jump(formula: Formula) -> bool:
+    return any(kink.kind != "kink" for kink in find_kinks(formula))
+
+
+def _is_never_a_label(label: Expr, formula: Formula) -> bool:
+    """Beyond all the labels, m(z) − y has one sign, and so says nothing of m."""
+    ends = ("<=", formula.labels.low), (">=", formula.labels.high)
+    beyond = (Relation(label, op, end, formula.region) for op, end in ends if end.is_finite)
+    return any(prove(claim, SECONDS) for claim in beyond)
 
 
 def _labels_fitted(loss: Expr, derivative: Expr, region: Region) -> Iterator[Expr]:
     """The usual links, and then the y at which ℓ′, or a part of the loss, is zero."""
     if not loss.has(y):
         return
-    yield from (z, exp(z), sigmoid(z))
+    yield from (z, exp(z), sigmoid(z), expm1(z))
     for part in dict.fromkeys([normal_form(derivative, region), *preorder_traversal(loss)]):
         if part.has(y) and part.has(z) and not (rate := differentiate(part, y)).has(y):
             label = normal_form(y - part / rate, region)
