@@ -79,7 +79,7 @@ def decide_convexity(formula: Formula, seconds: float = SECONDS) -> Convexity:
     found = searching(seconds, lambda search: next(_findings(search, formula), None))
     if found is None or found.proof is None:
         tried = "Neither a proof nor a witness was found by algebra, expansions and ball arithmetic"
-        return Convexity("unknown", f"{tried} in {seconds:g} s. {what_would_help(formula)}")
+        return Convexity("unknown", f"{tried} within {seconds:g} s. {what_would_help(formula)}")
     replay(*found.proof.steps)
     return found
 
@@ -90,11 +90,12 @@ def _findings(search: Search, formula: Formula) -> Iterator[Convexity]:
     whole = search.briefly(0.6, lambda: take_apart(search, formula))
     if whole is not None:
         yield from _refutations(search, formula, seam_flaws(search, formula, whole))
-        if step := search.briefly(0.6, lambda: prove_curved(search, whole, S.Zero, oo)):
+        if step := search.briefly(0.4, lambda: prove_curved(search, whole, S.Zero, oo)):
             yield _proved(formula, step, whole)
-        yield from _refutations(search, formula, hidden_flaws(search, formula, whole))
-    if step := search.briefly(0.5, lambda: prove_by_combination(search, formula)):
+    if step := search.briefly(0.4, lambda: prove_by_combination(search, formula)):
         yield _proved(formula, step, None)
+    if whole is not None:
+        yield from _refutations(search, formula, hidden_flaws(search, formula, whole))
     for special, parts in at_simple_values(search, formula):
         yield from _refutations(search, formula, seam_flaws(search, special, parts))
         yield from _refutations(search, formula, hidden_flaws(search, special, parts))
@@ -120,23 +121,23 @@ def _describe(formula: Formula, flaw: Flaw) -> str:
 def _proved(formula: Formula, step: Step, whole: Part | None) -> Convexity:
     step = replace(step, claim=replace(step.claim, region=formula.region))
     proof = Derivation.ending_in("The loss is convex", step)
-    if step.claim.strict:
-        return Convexity("proved", "It is strictly convex everywhere.", proof, strict=True)
-    strict = {
-        id(s.premises[0]) for s in proof.steps if s.rule == "second derivative" and s.claim.strict
-    }
-    pieces = whole.pieces() if whole else []
+    strict, where = _strictness(formula, proof, whole.pieces() if whole else [])
+    return Convexity("proved", f"It is {where}.", proof, strict=strict)
+
+
+def _strictness(
+    formula: Formula, proof: Derivation, pieces: list[tuple[Part, Step]]
+) -> tuple[bool | None, str]:
+    if proof.result.strict:
+        return True, "strictly convex everywhere"
     straight = [part for part, second in pieces if second.claim.value == 0]
-    curved = [part for part, second in pieces if id(second) in strict]
-    if pieces and len(straight) == len(pieces):
-        shape = "piecewise linear" if whole and whole.all_seams() else "linear"
-        return Convexity(
-            "proved", f"It is {shape} in z, so nowhere strictly convex.", proof, strict=False
-        )
-    kinds = (("strictly convex", curved), ("linear", straight))
+    if straight and len(straight) == len(pieces):
+        return False, f"{'piecewise ' * (len(pieces) > 1)}linear in z, so nowhere strictly convex"
+    tests = [step for step in proof.steps if step.rule == "second derivative" and step.claim.strict]
+    curved = [part for part, second in pieces if any(second is test.premises[0] for test in tests)]
+    kinds = ("strictly convex", curved), ("linear", straight)
     where = [f"{kind} where {_places(parts, formula)}" for kind, parts in kinds if parts]
-    reason = f"It is {', and '.join(where)}." if where else "It may not be strictly convex."
-    return Convexity("proved", reason, proof, strict=False if straight else None)
+    return False if straight else None, ", and ".join(where) or "not known to be strictly convex"
 
 
 def _places(parts: list[Part], formula: Formula) -> str:

@@ -87,9 +87,7 @@ class Curvature(Result):
 def bound_curvature(formula: Formula, seconds: float = SECONDS) -> Curvature:
     found = searching(seconds, lambda search: _bound(search, formula))
     if found is None or found.proof is None:
-        tried = (
-            f"The curvature is unknown: no bound on |ℓ″| was proved or ruled out in {seconds:g} s."
-        )
+        tried = f"The curvature is unknown: no bound was proved or ruled out within {seconds:g} s."
         return Curvature(formula, "unknown", f"{tried} {what_would_help(formula)}")
     replay(*found.proof.steps)
     return found
@@ -100,9 +98,8 @@ def _bound(search: Search, formula: Formula) -> Curvature | None:
     for special, parts in [(formula, whole)] if whole else at_simple_values(search, formula):
         for flaw in seam_flaws(search, special, parts, "="):
             cause: Cause = "jump" if flaw.kind == "jump" else "kink"
-            return _unbounded(
-                formula, cause, f"there is a {cause} at {flaw.place(formula)}", *flaw.evidence
-            )
+            why = f"there is a {cause} at {flaw.place(formula)}"
+            return _unbounded(formula, cause, why, *flaw.evidence)
         if step := growth(search, special, parts):
             return _growing(formula, step)
     if whole is None or (found := supremum(search, formula, whole)) is None:
@@ -112,10 +109,10 @@ def _bound(search: Search, formula: Formula) -> Curvature | None:
 
 def _growing(formula: Formula, step: Step) -> Curvature:
     path = step.claim.path
-    in_score: Cause = "singularity" if path[z].has(1 / FAR) else "growth in z"
-    return _unbounded(
-        formula, "growth in y" if path[y].has(FAR) else in_score, str(step.claim), step
-    )
+    cause: Cause = "singularity" if path[z].has(1 / FAR) else "growth in z"
+    if path[y].has(FAR):
+        cause = "growth in y"
+    return _unbounded(formula, cause, str(step.claim), step)
 
 
 def _unbounded(formula: Formula, cause: Cause, why: str, step: Step) -> Curvature:

@@ -1,6 +1,7 @@
 """Refuses a formula that has no value somewhere in its domain, and says where."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from sympy import S
 
@@ -38,7 +39,7 @@ def refuse_undefined(
     def examine(search: Search) -> None:
         for requirement in requirements:
             claim = Relation(requirement.guarded, requirement.op, S.Zero, region)
-            if (place := search.briefly(0.5, lambda: _failure(search, claim))) is not None:  # noqa: B023
+            if (place := search.briefly(0.5, partial(_failure, search, claim))) is not None:
                 need = _NEEDS[requirement.op].format(text([requirement.expression]))
                 problem = [f": {need}. {advice}"]
                 raise requirement.place.error(text(["This has no value", *place, *problem]))

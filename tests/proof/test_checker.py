@@ -15,7 +15,7 @@ from derive.balls.roots import Root
 from derive.formula.domains import NAMED, Domain
 from derive.formula.language import absolute, maximum, minimum, y, z
 from derive.proof.arithmetic.expansions import FAR
-from derive.proof.checker import RULES, InvalidStep, check, replay
+from derive.proof.checker import RULES, InvalidStep, check, replay, sums
 from derive.proof.checker.covers import Boxes, Neighbourhood
 from derive.proof.claims import Counterexample, Curved, Reaches, Seam
 from derive.proof.search import prove
@@ -202,5 +202,8 @@ def test_the_checker_loads_no_search():
 
 
 def test_the_manual_lists_exactly_the_trusted_rules():
-    manual = (Path(__file__).parents[2] / "docs" / "proofs.md").read_text(encoding="utf-8")
-    assert set(re.findall(r"^\| `([^`]+)` \|", manual, re.MULTILINE)) == set(RULES)
+    pages = (Path(__file__).parents[2] / "docs" / name for name in ("proofs.md", "derivations.md"))
+    ours, for_costs = (page.read_text(encoding="utf-8") for page in pages)
+    listed = set(re.findall(r"^\| `([^`]+)` \|", ours, re.MULTILINE))
+    assert listed == RULES.keys() - sums.RULES.keys()
+    assert all(name.lower() in for_costs.lower() for name in sums.RULES)

@@ -9,11 +9,11 @@ from functools import reduce
 from operator import add, mul
 
 from flint import arb
-from sympy import Expr, Symbol, cosh, exp, log, oo
+from sympy import Expr, Symbol, exp, log, oo
 
 from derive.balls.evaluation import ball, precision
 from derive.formula.domains import REAL, Domain, Region
-from derive.formula.language import ROWS, absolute, branch, erfc, maximum, minimum
+from derive.formula.language import ROWS, absolute, branch, cosh, erfc, maximum, minimum
 from derive.proof.arithmetic.signs import POSITIVE, ZERO, Signs, Undecided
 
 BITS = 128

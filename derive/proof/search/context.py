@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from time import thread_time
 from typing import Any, TypeVar
 
 from sympy import Expr, S
 
 from derive.formula.domains import REAL, Region
+from derive.proof.arithmetic.expansions import Path, limit
 from derive.proof.arithmetic.field import Field, compute
 from derive.proof.arithmetic.signs import (
     NONZERO,
@@ -122,6 +124,9 @@ class Search:
 
     def normal(self, expression: Expr, region: Region) -> Expr:
         return self.compute(lambda field: field.write(field.read(expression)), region)
+
+    def limit(self, expression: Expr, path: Path, region: Region) -> Expr:
+        return self.compute(partial(limit, expression, path), region)
 
     def derivative(self, expression: Expr, x: Expr, region: Region, order: int = 1) -> Expr:
         def work(field: Field) -> Expr:

@@ -15,6 +15,7 @@ from derive.formula.language import z
 from derive.proof.arithmetic.regions import Point, at
 from derive.proof.claims import Nonconvex, Seam
 from derive.proof.search.context import Search
+from derive.proof.search.peaks import climb
 from derive.proof.search.pieces import Part, seam_at
 from derive.proof.search.samples import points, samples, simplest
 from derive.proof.search.witnesses import counterexample
@@ -104,10 +105,14 @@ def hidden_flaws(search: Search, formula: Formula, whole: Part) -> Iterator[Flaw
     bends_down = partial(_bends_down, search, formula, PRECISIONS[-1])
     for part, second in whole.pieces():
         relation = Relation(second.claim.value, ">=", S.Zero, part.region)
-        if (found := search.briefly(0.5, lambda: counterexample(search, relation))) is None:  # noqa: B023
+        if (found := search.briefly(0.5, partial(counterexample, search, relation))) is None:
             continue
-        for point in islice(filter(bends_down, part.located(found, formula.region)), 1):
-            yield Flaw("negative_curvature", simplest(point, formula.region, bends_down))
+        # Far down a steep tail the dip is too shallow to confirm, so go to the bottom of it.
+        domain = part.region[part.x]
+        found = {part.x: samples(domain)[0], **found}
+        for places in (found, {**found, part.x: climb(relation.left, part.x, found, domain)}):
+            for point in islice(filter(bends_down, part.located(places, formula.region)), 1):
+                yield Flaw("negative_curvature", simplest(point, formula.region, bends_down))
 
 
 def chord_through(search: Search, formula: Formula, flaw: Flaw) -> Step | None:

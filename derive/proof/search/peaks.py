@@ -7,11 +7,11 @@ from fractions import Fraction
 from itertools import permutations
 
 from flint import arb
-from sympy import Expr, Rational, S, Symbol, count_ops
+from sympy import Expr, Mul, Rational, Symbol, count_ops
 
 from derive.balls.evaluation import ball, enclose, precision, taylor
 from derive.formula.domains import REAL, Domain, Region
-from derive.proof.arithmetic.expansions import limit, towards
+from derive.proof.arithmetic.expansions import towards
 from derive.proof.arithmetic.regions import Point, at
 from derive.proof.arithmetic.signs import Undecided
 from derive.proof.arithmetic.spans import BITS
@@ -51,7 +51,7 @@ def _eliminating(
     *rest, x = order
     for place in _places(search, function, x, region):
         try:
-            value = search.compute(lambda field: limit(function, {x: place}, field), region)  # noqa: B023
+            value = search.limit(function, {x: place}, region)
         except Undecided:
             continue
         for peak in _eliminating(search, value, rest, region):
@@ -67,8 +67,9 @@ def _places(search: Search, function: Expr, x: Symbol, region: Region) -> Iterat
     with suppress(Undecided):
         for zero in zeros(search, search.derivative(function, x, region), x, region):
             if zero.free_symbols or contains(domain, zero):
-                search.landmarks += [zero] * (not zero.free_symbols)
                 yield zero
+            if not zero.free_symbols:
+                search.landmarks.append(zero)
     yield from _ends(domain)
 
 
@@ -85,8 +86,7 @@ def unbounded_peaks(
         for others in points([v for v in names_in(function) if v != x], region, 6):
             for end in _ends(region.get(x, REAL)):
                 with suppress(Undecided):
-                    value = search.compute(lambda f: limit(function, {x: end}, f), at(others))  # noqa: B023
-                    if value.is_infinite:
+                    if (value := search.limit(function, {x: end}, at(others))).is_infinite:
                         yield Peak(value, {**others, x: end})
 
 
@@ -94,20 +94,18 @@ def numerical_peak(
     search: Search, function: Expr, variables: list[Symbol], region: Region, start: Point | None
 ) -> Peak | None:
     """Climb from `start`, or from the highest point of a grid. Parameters must factor out."""
-    constant, shape = function.as_independent(*variables, as_Add=False)
-    number, weight = constant.as_independent(*constant.free_symbols, as_Add=False)
-    number, weight = (number, weight) if constant.free_symbols else (constant, S.One)
-    shape *= number
+    weight = Mul(*(f for f in Mul.make_args(function) if not (f.is_number or f.has(*variables))))
+    shape = function / weight
     variables = [x for x in variables if shape.has(x)]
     if not variables or shape.free_symbols != set(variables):
         return None
     point = {x: start[x] for x in variables} if start else _highest(shape, variables, region)
     for x in variables * (1 if len(variables) == 1 else 12):
         search.tick()
-        point[x] = _climb(shape, x, point, region.get(x, REAL))
+        point[x] = climb(shape, x, point, region.get(x, REAL))
     with precision(4 * BITS):
         height = enclose(shape, {x: ball(value) for x, value in point.items()})
-        if not (abs(height) > 0 and abs(abs(height).log()) < 5000):
+        if not abs(abs(height).log()) < 5000:
             return None
         unit = Rational(10) ** (round(float(abs(height).log_base(10))) - DIGITS)
         units = int(Rational(fraction(abs(height))) / unit)
@@ -129,7 +127,7 @@ def _highest(shape: Expr, variables: list[Symbol], region: Region) -> dict[Symbo
         return max(grid, key=height)
 
 
-def _climb(shape: Expr, x: Symbol, point: Point, domain: Domain) -> Expr:
+def climb(shape: Expr, x: Symbol, point: Point, domain: Domain) -> Expr:
     """Walk uphill in |shape| with doubling strides until the slope turns, then halve the gap."""
     if domain.points:
         return point[x]
@@ -139,9 +137,11 @@ def _climb(shape: Expr, x: Symbol, point: Point, domain: Domain) -> Expr:
             ball(end) if end.is_finite else arb(float(end)) for end in (domain.low, domain.high)
         )
 
+        height = enclose(shape, balls)
+
         def uphill(place: arb) -> arb:
             value, slope = taylor(shape, x, balls | {x: place}, 1)
-            return value * slope
+            return value * slope if value * height > 0 else arb(0)  # stay on this hill
 
         here = balls[x].mid()
         stride = arb(2) ** -40 * (1 if uphill(here) > 0 else -1)

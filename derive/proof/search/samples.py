@@ -47,10 +47,14 @@ def samples(domain: Domain) -> tuple[Expr, ...]:
         own = [low + (high - low) * share for share in _SHARES]
     else:
         own = [middle(domain) * times for times in (1, 2, 10)]
-    rational = (value if value.is_Rational else nearby(value) for value in own)
+    rational = (value if value.is_Rational else _rational_in(domain, value) for value in own)
     inside = [value for value in (*_SIMPLE, *rational) if contains(domain, value)]
     ends = [end for end in (low, high) if end.is_Rational and contains(domain, end)]
     return tuple(dict.fromkeys([*inside[:3], *ends, *inside]))
+
+
+def _rational_in(domain: Domain, value: Expr) -> Expr:
+    return next((near for near in roundings(value) if contains(domain, near)), value)
 
 
 def points(names: Sequence[Symbol], region: Region, count: int) -> Iterator[dict[Symbol, Expr]]:
@@ -91,7 +95,7 @@ def fraction(number: arb) -> Fraction:
 def nearby(constant: Expr) -> Expr:
     """A rational close to an exact constant."""
     with precision(BITS):
-        return Rational(fraction(ball(constant)).limit_denominator(10**15))
+        return constant if constant.is_Rational else Rational(fraction(ball(constant)))
 
 
 def in_order(places: Iterable[Expr]) -> list[Expr]:
@@ -104,7 +108,7 @@ def in_order(places: Iterable[Expr]) -> list[Expr]:
 
 def roundings(value: Expr) -> Iterator[Expr]:
     """Rationals ever closer to `value`, and ever less simple."""
-    exact = Fraction(*(value if value.is_Rational else nearby(value)).as_numer_denom())
+    exact = Fraction(*nearby(value).as_numer_denom())
     yield from (Rational(round(exact) + step) for step in (0, 1, -1))
     for digits in range(1, 40):
         yield Rational(round(exact, digits))

@@ -93,7 +93,7 @@ def _least_bound(
         upper = _largest([candidate.upper for candidate, _ in best]) * room
         if bound := search.briefly(0.6, partial(prove_curved, search, whole, -upper, upper)):
             return Supremum(lower, upper, (*(step for _, step in best), bound))
-        if higher := search.briefly(0.5, lambda: list(_above(search, formula, whole, upper))):  # noqa: B023
+        if higher := list(_above(search, formula, whole, upper)):
             candidates, room = [*candidates, *higher], S.One
         elif room == 1:
             room += _ROOM
@@ -104,10 +104,10 @@ def _least_bound(
 
 def _largest(values: list[Expr]) -> Expr:
     """max(1, a)/4, from 1/4 and a/4."""
+    if len(values) == 1:
+        return values[0]
     common = gcd_list([value.as_content_primitive()[0] for value in values])
-    return (
-        common * reduce(maximum, (value / common for value in values)) if values[1:] else values[0]
-    )
+    return common * reduce(maximum, (value / common for value in values))
 
 
 def _curvatures(search: Search, whole: Part) -> Iterator[tuple[Part, Expr]]:
@@ -129,10 +129,10 @@ def _highest(
     """Those that no other one passes, each with the step that shows it to be reached."""
 
     def at_least(first: _Candidate, second: _Candidate) -> bool:
+        if first.lower == second.lower:
+            return True
         relation = Relation(first.lower, ">=", second.lower, formula.region)
-        return bool(
-            first.lower == second.lower or search.briefly(0.2, lambda: search.prove(relation))
-        )
+        return bool(search.briefly(0.2, partial(search.prove, relation)))
 
     remaining = [c for c in candidates if c.lower.free_symbols <= set(free)]
     while True:
@@ -167,6 +167,6 @@ def _above(search: Search, formula: Formula, whole: Part, bound: Expr) -> Iterat
     for part, function in _curvatures(search, whole):
         variables = _variables(function, formula)
         for relation in (Relation(sign * function, "<=", bound, part.region) for sign in (1, -1)):
-            if start := search.briefly(0.3, lambda: counterexample(search, relation)):  # noqa: B023
+            if start := search.briefly(0.3, partial(counterexample, search, relation)):
                 peak = numerical_peak(search, function, variables, part.region, start)
                 yield from _signed(part, [peak] if peak else [])

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import permutations
+from itertools import combinations
 
 from sympy import Add, Expr, Symbol, count_ops, log, sqrt
 
 from derive.formula.domains import REAL, Region
 from derive.formula.language import branch, erfc, unfold
-from derive.proof.arithmetic.expansions import limit, towards
+from derive.proof.arithmetic.expansions import towards
 from derive.proof.arithmetic.field import Field
 from derive.proof.arithmetic.ratios import factored
 from derive.proof.arithmetic.signs import (
@@ -41,15 +41,13 @@ from derive.proof.wording import text
 
 
 def attempt(search: Search, claim: Relation) -> Step | None:
-    if step := search.conclude(
-        claim, "ranges", [], (), "This follows from the range of each part."
-    ):
+    if step := search.conclude(claim, "ranges", [], (), "The range of each part shows it."):
         return step
     expression, region = difference(claim), claim.region
     if split := by_label(expression, region):
         return _by_algebra(search, claim) or _divided(search, claim, split)
     try:
-        normal, factors = search.compute(lambda field: _open_factors(field, expression), region)
+        normal, factors = search.compute(partial(_open_factors, expression), region)
     except Unsettled as gap:
         return _divided(search, claim, divide(search, gap, names_in(expression)))
     except Undecided:  # too large for algebra, though perhaps not for balls
@@ -66,7 +64,8 @@ def _inequality(search: Search, claim: Relation, normal: Expr, factors: list[Exp
     expression = difference(claim)
     # Clearing denominators may only make it longer, so it is first tried as it stands.
     short = count_ops(expression) <= sum(map(count_ops, factors)) + 2
-    if factors and short and not unfold(expression).has(branch):
+    steep = expression.has(erfc) and len(expression.free_symbols) == 1  # balls divide by it badly
+    if factors and short and not steep and not unfold(expression).has(branch):
         tactic = _by_covering if len(expression.free_symbols) == 1 else _by_affine_ends
         if step := search.briefly(0.25, partial(tactic, search, claim)):
             return step
@@ -76,8 +75,10 @@ def _inequality(search: Search, claim: Relation, normal: Expr, factors: list[Exp
         return None  # the one factor in doubt has just had its turn
     if len(factors) > 1 and not search.is_working_on(normal):
         return _by_terms(search, claim, [normal], SIGNS[claim.op])
-    if len(moving(expression, claim.region)) == 1:
-        return _by_covering(search, claim) or _by_tails_of_erfc(search, claim)
+    if not (variables := moving(expression, claim.region)):
+        return None
+    if len(variables) == 1:
+        return _along_a_line(search, claim, variables[0])
     if len(factors) > 1:
         gap = Unsettled(factors[0], claim.region, True)
         return _divided(search, claim, divide(search, gap, names_in(expression)))
@@ -93,7 +94,7 @@ def _by_algebra(search: Search, claim: Relation) -> Step | None:
     return search.conclude(claim, "algebra", [], (), note)
 
 
-def _open_factors(field: Field, expression: Expr) -> tuple[Expr, list[Expr]]:
+def _open_factors(expression: Expr, field: Field) -> tuple[Expr, list[Expr]]:
     """The normal form, and those of its factors whose sign is not plain."""
     value = field.read(expression)
     factors = factored(value.top)[1] if value else []
@@ -120,8 +121,7 @@ def _by_terms(search: Search, claim: Relation, addends: list[Expr], signs: Signs
     """Each has these signs; for a strict sum it is enough that one is strict."""
     steps = []
     for addend in addends:
-        step = search.holds(addend, signs, claim.region)
-        if not (step := step or search.holds(addend, signs | ZERO, claim.region)):
+        if not (step := _strictly_if_possible(search, addend, signs, claim.region)):
             return None
         steps.append(step)
     note = "Add these." if len(steps) > 1 else "This is the difference of the two sides."
@@ -153,12 +153,16 @@ def _by_covering(search: Search, claim: Relation) -> Step | None:
     return cover(search, claim, candidates[0])
 
 
-def _by_tails_of_erfc(search: Search, claim: Relation) -> Step | None:
-    """Where its argument has one sign, the normal form writes erfc so that nothing cancels."""
-    [x] = moving(difference(claim), claim.region)
+def _along_a_line(search: Search, claim: Relation, x: Symbol) -> Step | None:
+    """A normal tail expands best about its centre, and on one side of it nothing cancels."""
     arguments = (call.args[0] for call in difference(claim).atoms(erfc))
-    places = [at for u in arguments for at in constant_zeros(search, u, x, claim.region)]
-    return _divided(search, claim, cut(x, claim.region.get(x, REAL), places))
+    centres = {at for u in arguments for at in constant_zeros(search, u, x, claim.region)}
+    if len(centres) == 1 and (centre := min(centres)).is_Rational and centre != 0:
+        change = affine_change(x, x - centre, claim.region, [])
+        if step := search.briefly(0.6, partial(_divided, search, claim, change)):
+            return step
+    split = cut(x, claim.region.get(x, REAL), centres)
+    return _by_covering(search, claim) or _divided(search, claim, split)
 
 
 def _by_reduction(search: Search, claim: Relation) -> Step | None:
@@ -169,7 +173,7 @@ def _by_reduction(search: Search, claim: Relation) -> Step | None:
         change = affine_change(x, forward, claim.region, variables)
         with suppress(Undecided):
             changed, region = change.of(expression), change.region(claim.region)
-            _, factors = search.compute(lambda field: _open_factors(field, changed), region)  # noqa: B023
+            _, factors = search.compute(partial(_open_factors, changed), region)
             fewer = all(len(moving(factor, region)) < len(variables) for factor in factors)
             if fewer and (step := _divided(search, claim, change)):
                 return step
@@ -181,12 +185,9 @@ def _mixtures(
 ) -> Iterator[tuple[Symbol, Expr]]:
     first = variables[0]
     yield from ((first, part) for part in dict.fromkeys(affine_parts(expression, first, region)))
-    for x, v in permutations(variables[:3], 2):
-        if variables.index(x) < variables.index(v):
-            yield from ((x, x - v), (x, x + v))
-        if sampled_signs(v, region) == {1} and (
-            x == first or variables.index(x) < variables.index(v)
-        ):
+    for x, v in combinations(variables[:3], 2):
+        yield from ((x, x - v), (x, x + v))
+        if sampled_signs(v, region) == {1}:
             yield from ((x, form) for form in (x / v, x * v, x - log(v), x + log(v), x / sqrt(v)))
 
 
@@ -194,12 +195,13 @@ def _end_value(search: Search, claim: Relation, x: Symbol, side: int) -> Step | 
     domain, expression = claim.region.get(x, REAL), difference(claim)
     path = {x: towards(domain.low if side > 0 else domain.high, side)}
     with suppress(Undecided):
-        value = search.compute(lambda field: limit(expression, path, field), claim.region)
-        if not value.is_infinite:
-            signs = SIGNS[claim.op]
-            step = search.holds(value, signs, claim.region)
-            return step or search.holds(value, signs | ZERO, claim.region)
+        if not (value := search.limit(expression, path, claim.region)).is_infinite:
+            return _strictly_if_possible(search, value, SIGNS[claim.op], claim.region)
     return None
+
+
+def _strictly_if_possible(search: Search, value: Expr, signs: Signs, region: Region) -> Step | None:
+    return search.holds(value, signs, region) or search.holds(value, signs | ZERO, region)
 
 
 def _by_affine_ends(search: Search, claim: Relation) -> Step | None:
@@ -241,10 +243,9 @@ def _from_end(
 ) -> Step | None:
     if not (start := _end_value(search, claim, x, side)):
         return None
-    weak_will_do = SIGNS[start.claim.op] <= SIGNS[claim.op]
-    if not (
-        rise := search.holds(slope, sign | ZERO if weak_will_do or not sign else sign, claim.region)
-    ):
+    if SIGNS[start.claim.op] <= SIGNS[claim.op] or not sign:
+        sign |= ZERO
+    if not (rise := search.holds(slope, sign, claim.region)):
         return None
     end = "low" if side > 0 else "high"
     note = text(["These are its derivative in ", x, f" and its value at the {end} end."])
