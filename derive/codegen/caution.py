@@ -1,11 +1,10 @@
 """The last resort before a wholly slow function: a form that knows when it has lost digits."""
 
 from collections.abc import Iterable
-from functools import reduce
 
 from sympy import Add, Expr, Float, default_sort_key
 
-from derive.codegen.forms import choice, fragile, horner, opened, parts, slow
+from derive.codegen.forms import fragile, horner, opened, parts, slow_if
 from derive.formula.language import absolute
 from derive.rewriting.heads import Log
 
@@ -17,7 +16,7 @@ def cautious(form: Expr) -> Expr:
     """`form` where none of its sums cancels and its result is of a safe size; elsewhere slow."""
     tests = [fragile(absolute(form), _SAFE_SIZES[0]), fragile(_SAFE_SIZES[1], absolute(form))]
     tests += _cancellations(sorted(parts(form), key=default_sort_key))
-    return reduce(lambda inner, test: choice(test, slow, inner), tests, opened(form))
+    return slow_if(tests, opened(form))
 
 
 def _cancellations(found: list[Expr]) -> Iterable[Expr]:

@@ -23,7 +23,7 @@ class Chart:
     function: Expr
     variable: Expr = z
     slope: Expr = S.One  # of the variable in z, which is 1 or −1
-    condition: Expr | None = None
+    condition: Expr = S.One
     hints: Mapping[Expr, str] = field(default_factory=dict)
 
     @property

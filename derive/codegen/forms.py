@@ -1,7 +1,7 @@
 """A form is an expression in the very order of operations that will be run on floats."""
 
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import sympy
 from sympy import Add, Expr, Float, Function, Mul, S, Symbol, preorder_traversal
@@ -60,6 +60,10 @@ def constant(number: Expr) -> Expr | None:
 
 def bracketed(form: Expr) -> Expr:
     return group(form) if form.is_Add else form
+
+
+def slow_if(tests: Iterable[Expr], form: Expr) -> Expr:
+    return reduce(lambda inner, test: choice(test, slow, inner), tests, form)
 
 
 def total(terms: Iterable[Expr]) -> Expr:

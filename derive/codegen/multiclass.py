@@ -43,6 +43,9 @@ The classes lie along the last axis. Each row of y adds up to 1, and a score of 
 """
 
 import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
 
 FACTS = {{
     "name": "multinomial",
@@ -64,7 +67,7 @@ FACTS = {{
 
 
 @np.errstate(all="ignore")
-def _exponentials(z):
+def _exponentials(z: Floats) -> tuple[Floats, Floats, Floats]:
     # Measured from the largest score, no exponential overflows, and one of them is exactly 1.
     gap = z - np.max(z, axis=-1, keepdims=True)
     e = np.exp(gap)
@@ -76,21 +79,21 @@ def _exponentials(z):
 
 
 @np.errstate(all="ignore")
-def response(z):
+def response(z: Floats) -> Floats:
     """The probabilities."""
     _, e, others = _exponentials(z)
     return {p}
 
 
 @np.errstate(all="ignore")
-def value(z, y):
+def value(z: Floats, y: Floats) -> Floats:
     gap, _, others = _exponentials(z)
     loss = {value}
     return loss[..., 0]
 
 
 @np.errstate(all="ignore")
-def derivative(z, y):
+def derivative(z: Floats, y: Floats) -> Floats:
     _, e, others = _exponentials(z)
     p = {p}
     q = {q}  # 1 - p, for a class that leads
@@ -98,7 +101,7 @@ def derivative(z, y):
 
 
 @np.errstate(all="ignore")
-def value_and_derivative(z, y):
+def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     gap, e, others = _exponentials(z)
     loss = {value}
     p = {p}
@@ -107,7 +110,7 @@ def value_and_derivative(z, y):
 
 
 @np.errstate(all="ignore")
-def second_derivative_diagonal(z, y):
+def second_derivative_diagonal(z: Floats, y: Floats) -> Floats:
     _, e, others = _exponentials(z)
     p = {p}
     q = {q}
@@ -115,7 +118,7 @@ def second_derivative_diagonal(z, y):
 
 
 @np.errstate(all="ignore")
-def second_derivative(z, y):
+def second_derivative(z: Floats, y: Floats) -> Floats:
     p = response(z)
     matrix = {off_diagonal}
     classes = np.arange(z.shape[-1])
@@ -124,7 +127,7 @@ def second_derivative(z, y):
 
 
 @np.errstate(all="ignore")
-def curvature_product(z, v):
+def curvature_product(z: Floats, v: Floats) -> Floats:
     """The second derivative times v, without forming it."""
     p = response(z)
     # A shift of v changes nothing, and this one spares a leading class a cancellation.

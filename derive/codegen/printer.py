@@ -253,6 +253,8 @@ def in_words(condition: Expr, holds: bool) -> str:
         return "its fast form would lose digits" if holds else ""
     signs = {below: ("≥", "<"), up_to: (">", "≤"), same: ("≠", "=")}[condition.func]
     left, right = (_Inline().doprint(opened(side)).replace("np.", "") for side in condition.args)
+    if condition.args[0].is_number:
+        return f"{right} {signs[holds].translate(str.maketrans('<>≤≥', '><≥≤'))} {left}"
     return f"{left} {signs[holds]} {right}"
 
 

@@ -14,14 +14,15 @@ from derive.formula.language import y, z
 Points = Mapping[Symbol, Array]
 Program = Callable[[Points], Sequence[Array]]
 
-# The powers of ten between which labels, and parameters, are tested where their domain has no end.
-LABEL_DECADES, PARAMETER_DECADES = 30, 6
+# Up to these powers of ten, either way. Past 1e290, z − y may itself overflow.
+LABEL_DECADES, PARAMETER_DECADES = 290, 6
 
 _EDGES = (
     *(0, 5e-324, 1e-300, 1e-160, 1e-100, 1, 40),
     *(355, 705, 709, 710.2, 730, 750, 1415, 1450, 1e4),  # where exponentials run out
     *(1e50, 1e78, 1e103, 1.5e154, 1e200, 1e260, 1e300, 1e308, HUGE, np.inf),  # and where powers do
 )
+_SPANS = np.array([(-1.5, 1.5)] * 4 + [(-3, 3), (-17, 0), (0, 9), (-30, 30), (-308, 308)])
 _NEAR = ((-13, -7), (-7, -4), (-4, -2), (-2, -0.5))  # powers of ten, from a landmark
 _SCAN = np.concatenate([np.geomspace(1e-8, 2e3, 400), np.geomspace(3e3, 1e308, 100), [HUGE]])
 
@@ -33,6 +34,7 @@ class Sampler:
     region: Region
     notable: Mapping[Symbol, Sequence[float]]  # values at which a formula changes its case
     shifts: bool  # whether only z − y matters, so that y = 0 is the hardest label
+    label_decades: int
     random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
     @property
@@ -109,9 +111,8 @@ class Sampler:
         for name, domain in self.region.items():
             if name != z:
                 notable = self.random.choice(self._notable(name), count)
-                drawn = self._numbers(
-                    domain, count, LABEL_DECADES if name == y else PARAMETER_DECADES
-                )
+                decades = self.label_decades if name == y else PARAMETER_DECADES
+                drawn = self._numbers(domain, count, decades)
                 plain = (self.random.random(count) < 0.25) | ~_contains(domain, drawn)
                 rows[name] = np.where(plain, notable, drawn)
         if self.shifts:
@@ -136,10 +137,7 @@ class Sampler:
 
     def _numbers(self, domain: Domain, count: int, decades: float) -> Array:
         """Numbers of every size, and at every distance from the domain's ends and middle."""
-        spans = np.array([(-1.5, 1.5)] * 4 + [(-3, 3), (-17, 0), (0, 9), (-decades, decades)])
-        low, high = np.clip(spans, -decades, decades)[
-            self.random.integers(len(spans), size=count)
-        ].T
+        low, high = np.clip(self.random.choice(_SPANS, count), -decades, decades).T
         sizes, start, end = self._sizes(count, low, high), float(domain.low), float(domain.high)
         options = [self._signs(count) * sizes] if start < 0 < end else []
         if np.isfinite(end - start):

@@ -46,6 +46,9 @@ class Pool:
         names = sorted(self.expression.free_symbols - {X, y}, key=str)
         self.features |= dict.fromkeys([X, absolute(X), *(absolute(X) / name for name in names)])
 
+    def rewritten(self, point: candidates.Point, by_term: bool = False) -> list[Expr]:
+        return candidates.rewritten(self.expression, self.zeros, point, by_term)
+
 
 @dataclass
 class Search:
@@ -67,7 +70,7 @@ class Search:
         for lead in leads:
             if lead not in self.pool.guides and thread_time() < self.pool.deadline:
                 self.pool.guides.append(lead)
-                self._measure(candidates.rewritten(self.pool.expression, self.pool.zeros, lead))
+                self._measure(self.pool.rewritten(lead))
         self._extend()
         if self.pool.chosen != slow:
             self._try_everything(~self.judge(self.pool.chosen))
@@ -131,14 +134,12 @@ class Search:
             middle = self.low[k] / 2 + self.high[k] / 2
             self._measure([] if np.isnan(middle) else [S(Float(middle) if middle else 0)])
         pool.guides.append(point)
-        self._measure(forms := candidates.rewritten(pool.expression, pool.zeros, point))
+        self._measure(forms := pool.rewritten(point))
         if abs(point[X]) < 1:  # the form for the other side of 0 may serve both, and be shorter
-            self._measure(
-                candidates.rewritten(pool.expression, pool.zeros, {**point, X: -point[X]})
-            )
+            self._measure(pool.rewritten({**point, X: -point[X]}))
         yield
         if pool.expression.is_Add:
-            self._measure(candidates.rewritten(pool.expression, pool.zeros, point, by_term=True))
+            self._measure(pool.rewritten(point, by_term=True))
             yield
         self._measure(balanced(form, point) for form in forms)
         yield

@@ -5,7 +5,6 @@ Forms are chosen to use at most half of the error that is allowed. All this is t
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from time import thread_time
 
 import numpy as np
@@ -15,21 +14,33 @@ from derive.balls.contract import MOVE, Array
 from derive.codegen.arranging import Zeros
 from derive.codegen.charts import Chart, charts
 from derive.codegen.evidence import Evidence
-from derive.codegen.forms import SIZE, X, as_written, bracketed, choice, opened, parts, slow, up_to
-from derive.codegen.merging import Mask, joined
+from derive.codegen.forms import (
+    SIZE,
+    X,
+    as_written,
+    below,
+    bracketed,
+    choice,
+    opened,
+    same,
+    slow,
+    slow_if,
+)
+from derive.codegen.leaves import Leaves
+from derive.codegen.merging import joined
 from derive.codegen.pieces import cut, piece, seams
 from derive.codegen.printer import compiled
-from derive.codegen.sampling import Points, Sampler, concatenated
-from derive.codegen.search import Pool, Search, judged
+from derive.codegen.sampling import LABEL_DECADES, Points, Sampler, concatenated
+from derive.codegen.search import Pool
 from derive.formula.definition import Formula
 from derive.formula.domains import REAL
 from derive.formula.language import absolute, y, z
 
 _ROUNDS, _WARY_ROUNDS = 6, 3
-_SECONDS, _LAST_SECONDS = 8.0, 2.0  # of CPU: to look for forms, and then to settle on some
+_SECONDS, _LAST_SECONDS = 6.0, 1.5  # of CPU: to look for forms, and then to settle on some
 _SHARES = (0.5, 0.75)  # of the allowed error: the second only where the first leaves points slow
 _CHECKED_SHARE = 0.8
-_MODEST = S(5)
+_MODEST, _USUAL_DECADES = S(5), 4
 
 
 @dataclass(frozen=True)
@@ -44,26 +55,28 @@ class Stabilised:
 
 def stabilise(formula: Formula, orders: int = 3) -> Stabilised:
     """Forms for the first `orders` of ℓ, ℓ′, ℓ″. Where no fast one holds, they are `slow`."""
-    wide = {name: span for name, span in formula.ranges.items() if span.low < _MODEST < span.high}
-    found = _Stabiliser(formula, orders, _SECONDS).run()
-    if not (wide and any(form.has(slow) for form in found.forms)):
+    first = _Stabiliser(formula, orders, _SECONDS, LABEL_DECADES)
+    found = first.run()
+    if first.sampler.breadth == 1 or not any(form.has(slow) for form in found.forms):
         return found
-    # A huge exponent is beyond floats. That is no reason to be slow for the usual ones.
+    # A huge exponent or label may be beyond floats. That is no reason to be slow for usual ones.
+    wide = {name: span for name, span in formula.ranges.items() if span.low < _MODEST < span.high}
     modest = {name: replace(span, high=_MODEST, high_closed=True) for name, span in wide.items()}
-    narrow = _Stabiliser(
-        replace(formula, ranges={**formula.ranges, **modest}), orders, seconds
-    ).run()
+    narrowed = replace(formula, ranges={**formula.ranges, **modest})
+    usual = _Stabiliser(narrowed, orders, _SECONDS / 2, _USUAL_DECADES).run()
+    tests = [below(_MODEST, name) for name in wide]
+    if formula.labels.points is None and not first.sampler.shifts:
+        size, limit = choice(same(y, 0), 1, absolute(y)), S(10) ** _USUAL_DECADES
+        tests += [below(limit, absolute(y)), below(size, 1 / limit)]
     forms = (
-        reduce(lambda inner, name: choice(up_to(name, _MODEST), inner, slow), wide, fast)
-        if form.has(slow) and not fast.has(slow)
-        else form
-        for form, fast in zip(found.forms, narrow.forms, strict=True)
+        slow_if(tests, fast) if form.has(slow) and not fast.has(slow) else form
+        for form, fast in zip(found.forms, usual.forms, strict=True)
     )
     return replace(found, forms=tuple(forms))
 
 
 class _Stabiliser:
-    def __init__(self, formula: Formula, orders: int, seconds: float) -> None:
+    def __init__(self, formula: Formula, orders: int, seconds: float, label_decades: int) -> None:
         self.formula, self.orders = formula, range(orders)
         self.charts = charts(formula.expression, formula.region)
         region = {**formula.region, X: formula.scores}
@@ -73,10 +86,9 @@ class _Stabiliser:
             for chart, trees in zip(self.charts, self.trees, strict=True)
             for seam in seams(trees[0])
         ]
-        shifts = opened(self.charts[0].variable) == z - y or not formula.expression.has(y)
-        self.sampler = Sampler(
-            formula.region, _notable(self.seams), shifts and formula.labels == REAL
-        )
+        unused = formula.labels == REAL and not formula.expression.has(y)
+        shifts = unused or opened(self.charts[0].variable) == z - y
+        self.sampler = Sampler(formula.region, _notable(self.seams), shifts, label_decades)
         self.deadline = thread_time() + seconds
         self.pools = {
             (leaf.args[0], order): Pool(leaf.args[0], order, _zeros(formula), self.deadline)
@@ -118,12 +130,10 @@ class _Stabiliser:
         return list(((low <= values) & (values <= high) | deferred).all(axis=1))
 
     def _gathered(self, points: Points) -> Evidence:
-        at_seam = np.zeros(len(points[z]), dtype=bool)
+        at_seam, moves = np.zeros(len(points[z]), dtype=bool), self.formula.labels == REAL
+        step = 4 * MOVE * np.abs(points[z]) + 4 * MOVE * moves * np.abs(points[y]) + 5e-324
         with np.errstate(all="ignore"):
-            step = (
-                4 * MOVE * (np.abs(points[z]) + np.abs(points[y]) * (self.formula.labels == REAL))
-            )
-            sides = [{**points, z: points[z] + k * (step + 5e-324)} for k in (-1, 0, 1)]
+            sides = [{**points, z: points[z] + k * step} for k in (-1, 0, 1)]
         for left, middle, right in zip(*map(compiled(self.seams), sides), strict=True):
             at_seam |= (left != middle) | (middle != right)
         return Evidence.gathered(self.formula.expression, self.formula, points, at_seam)
@@ -153,62 +163,16 @@ class _Stabiliser:
         return list(dict.fromkeys(found))
 
     def _form(self, order: int, evidence: Evidence, wary: bool) -> Expr:
-        forms = []
+        forms, bounds = [], np.array([evidence.bounds(share) for share in _SHARES])[:, :, order]
         for chart, trees in zip(self.charts, self.trees, strict=True):
-            condition = S.One if chart.condition is None else chart.condition
-            x, slope, inside = compiled([chart.variable, chart.slope**order, condition])(
-                evidence.points
-            )
-            bounds = [slope * np.array(evidence.bounds(share))[:, order] for share in _SHARES]
-            leaves = _Leaves(
-                self.pools, order, wary, {**evidence.points, X: x}, np.sort(bounds, axis=1)
-            )
-            form = leaves.filled(trees[order], inside != 0)
-            forms.append(chart.slope ** (order % 2) * bracketed(form) if chart.slope != 1 else form)
-        if len(forms) > 1:
-            return _placed(
-                joined(self.charts[0].condition, forms[0], forms[1], leaves.judge), chart
-            )
+            sign = chart.slope ** (order % 2)
+            x, signs, inside = compiled([chart.variable, sign, chart.condition])(evidence.points)
+            points = {**evidence.points, X: x}
+            leaves = Leaves(self.pools, order, wary, points, np.sort(signs * bounds, axis=1))
+            forms.append(opened(sign * bracketed(leaves.filled(trees[order], inside != 0))))
+        if len(forms) > 1:  # one for each label, and both in z itself
+            forms = [joined(self.charts[0].condition, forms[0], forms[1], leaves.judge)]
         return _placed(forms[0], chart)
-
-
-@dataclass(frozen=True)
-class _Leaves:
-    """Puts a form at each leaf of a tree, for one derivative in one chart."""
-
-    pools: dict[tuple[Expr, int], Pool]
-    order: int
-    wary: bool  # whether this derivative has failed too often to be trusted to thresholds
-    points: Points
-    bounds: Array  # for each share, the least and the greatest result
-
-    def filled(self, tree: Expr, inside: Mask) -> Expr:
-        if tree.func is piece:
-            return self._leaf(tree.args[0], inside)
-        condition, first, second = tree.args
-        (holds,) = compiled([condition])(self.points)
-        cases = self.filled(first, inside & holds), self.filled(second, inside & ~holds)
-        return joined(condition, *cases, judge=lambda form: self.judge(form) & inside)
-
-    def judge(self, form: Expr) -> Mask:
-        return judged([form], self.points, *self.bounds[-1])[0]
-
-    def _leaf(self, function: Expr, inside: Mask) -> Expr:
-        pool, below = self.pools[function, self.order], self.pools.get((function, 0))
-        if not inside.any():
-            return next(iter(pool.forms))
-        leads = below.guides[:4] if below and self.order else []
-        shared = parts(below.chosen) if below and self.order == 1 else frozenset()
-        points = {name: values[inside] for name, values in self.points.items()}
-        for low, high in self.bounds:
-            search = Search(pool, points, low[inside], high[inside])
-            if not (pool.hopeless or self.wary):
-                pool.chosen = search.best(leads, shared)
-                if not pool.chosen.has(slow):
-                    return pool.chosen
-        # With one variable a slow interval is safe. With more, samples cannot trace its outline.
-        pool.hopeless = self.wary or pool.expression.free_symbols != {X}
-        return search.careful() if pool.hopeless else pool.chosen
 
 
 def _placed(form: Expr, chart: Chart) -> Expr:
@@ -229,7 +193,6 @@ def _notable(conditions: list[Expr]) -> dict[Symbol, list[float]]:
         slope, name = left.as_coeff_Mul()
         if name.is_Symbol and name != z and right.is_number:
             at = float(right / slope)
-            notable.setdefault(name, []).extend(
-                [at, at + (abs(at) or 1) / 8, at - (abs(at) or 1) / 8]
-            )
+            step = (abs(at) or 1) / 8
+            notable.setdefault(name, []).extend([at, at + step, at - step])
     return notable

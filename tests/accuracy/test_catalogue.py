@@ -9,17 +9,28 @@ import derive
 from derive.balls.evaluation import precision
 from derive.catalogue import CATALOGUE
 from verify import losses
-from verify.building.catalogue import FOLDER, MODULES, generated
+from verify.building.catalogue import FOLDER, fingerprint, generated
+from verify.losses.generated import FINGERPRINT
+
+STALE = "Run: python -m verify.building.catalogue"
 
 
-@pytest.mark.parametrize("module", MODULES)
-def test_the_source_is_not_stale(module):
-    written = (FOLDER / f"{module}.py").read_text("utf-8")
-    assert written == generated(module), "Run: python -m verify.building.catalogue"
+def test_no_module_formula_or_part_of_the_generator_has_changed():
+    sources = {path.stem: path.read_text("utf-8") for path in FOLDER.glob("[!_]*.py")}
+    assert fingerprint(sources) == FINGERPRINT, STALE
 
 
-def test_nothing_else_is_in_the_folder():
-    assert {path.stem for path in FOLDER.glob("*.py")} == set(MODULES)
+@pytest.mark.parametrize("name", ["softmax", "cross_entropy", "huber", "multinomial"])
+def test_regenerating_gives_the_same_source(name):
+    assert getattr(losses, name).source == generated(name), STALE
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_the_stated_facts_are_the_derived_ones(name):
+    loss, facts = derive.loss(name), getattr(losses, name).declared
+    assert (facts.convexity, facts.curvature) == (loss.convexity.verdict, loss.curvature.upper), (
+        STALE
+    )
 
 
 @pytest.mark.parametrize("name", CATALOGUE)

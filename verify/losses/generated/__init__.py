@@ -42,3 +42,6 @@ NAMES = [
     "tweedie",
     "multinomial",
 ]
+
+# Of these modules and of what they were made from.
+FINGERPRINT = "2e4b4131e099a5488b91271db2ab24b336b1aa120d8214c863b4918ad9991603"

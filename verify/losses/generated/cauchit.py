@@ -54,17 +54,20 @@ def derivative(z: Floats, y: Floats) -> Floats:
 
 @np.errstate(all="ignore")
 def second_derivative(z: Floats, y: Floats) -> Floats:
-    size = np.abs(z)
     margin = y * z
-    total = 0.5 + 0.3183098861837907 * np.arctan(margin)
-    total2 = 1.0 + margin * margin
-    term = 0.10132118364233778 / total / total2 / total / total2
-    total3 = term + 0.6366197723675814 * margin / total / total2 / total2
+    term = 0.6366197723675814 / margin / margin / margin
     term2 = np.arctan(1.0 / margin)
     term3 = -1.0 / term2 / margin / term2 / margin / margin / margin
-    case = np.where(margin <= -600000000.0, term3, total3)
-    case2 = np.where(size < 3e+208, case, 0.6366197723675814 / margin / margin / margin)
-    return np.where(size < 1.0, total3, case2)
+    term4 = np.arctan(margin)
+    total = 0.5 + 0.3183098861837907 * term4
+    total2 = 1.0 + margin * margin
+    term5 = 0.10132118364233778 / total / total2 / total / total2
+    total3 = term5 + 0.6366197723675814 * margin / total / total2 / total2
+    case = np.where(margin <= -3e+208, term, term3)
+    total4 = 3.141592653589793 + 2.0 * term4
+    term6 = 1.0 + 3.141592653589793 * margin + 2.0 * term4 * margin
+    case2 = np.where(margin < 2e+44, 4.0 * term6 / total4 / total2 / total4 / total2, term)
+    return np.where(margin < 0.0, np.where(margin <= -120000000.0, case, total3), case2)
 
 
 @np.errstate(all="ignore")

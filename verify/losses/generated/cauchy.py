@@ -49,8 +49,8 @@ def value(z: Floats, y: Floats, c: Floats = 1.0) -> Floats:
     size = np.abs(residual)
     log = np.log1p(size * size / c / c)
     total = 2.0 * np.log(size) + np.log1p(c * c / size / size) - 2.0 * np.log(c)
-    case = np.where(size < 80000000.0, log, total)
-    case2 = np.where(residual < 0.0, np.where(size < 9000000.0, log, total), case)
+    case = np.where(size < 200000000.0, log, total)
+    case2 = np.where(residual < 0.0, np.where(size < 20000000.0, log, total), case)
     return 0.5 * c * case2 * c
 
 
@@ -82,9 +82,9 @@ def value_and_derivative(z: Floats, y: Floats, c: Floats = 1.0) -> tuple[Floats,
     log = np.log1p(term)
     term2 = c * c / size / size
     total = 2.0 * np.log(size) + np.log1p(term2) - 2.0 * np.log(c)
-    case = np.where(size < 80000000.0, log, total)
+    case = np.where(size < 200000000.0, log, total)
     term3 = c * np.where(inside, -1.0, 1.0) * c / size / (1.0 + term2)
-    value = 0.5 * c * np.where(inside, np.where(size < 9000000.0, log, total), case) * c
+    value = 0.5 * c * np.where(inside, np.where(size < 20000000.0, log, total), case) * c
     derivative = np.where(size < 1.0, residual / (1.0 + term), term3)
     return value, derivative
 

@@ -44,7 +44,7 @@ def value(z: Floats, y: Floats) -> Floats:
 def derivative(z: Floats, y: Floats) -> Floats:
     t = np.exp(z)
     term = -t
-    term2 = np.exp(term) * np.where(np.abs(z) < 60.0, t / np.expm1(term), -1.0)
+    term2 = np.exp(term) * np.where(np.abs(z) < 40.0, t / np.expm1(term), -1.0)
     return np.where(y == 1.0, term2, t)
 
 
@@ -67,7 +67,7 @@ def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     t2 = np.exp(term)
     term2 = -np.where(z < 0.0, np.where(z <= -40.0, z, np.log(-e)), np.log1p(-t2))
     value = np.where(inside, term2, t)
-    derivative = np.where(inside, t2 * np.where(np.abs(z) < 60.0, t / e, -1.0), t)
+    derivative = np.where(inside, t2 * np.where(np.abs(z) < 40.0, t / e, -1.0), t)
     return value, derivative
 
 

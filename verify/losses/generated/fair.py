@@ -51,17 +51,14 @@ def value(z: Floats, y: Floats, c: Floats = 1.0) -> Floats:
     term2 = -_log_tail(term) * size * size
     term3 = c * (c * np.log(c) + size - c * np.log(size) - c * np.log1p(c / size))
     case = np.where(size < np.inf, term3, np.inf)
-    case2 = np.where(term < 2000.0, term2, case)
-    return np.where(residual < 0.0, case2, np.where(term < 6000.0, term2, case))
+    case2 = np.where(term < 30000.0, term2, case)
+    return np.where(residual < 0.0, case2, np.where(term < 20000.0, term2, case))
 
 
 @np.errstate(all="ignore")
 def derivative(z: Floats, y: Floats, c: Floats = 1.0) -> Floats:
     residual = z - y
-    size = np.abs(residual)
-    total = 1.0 + c / size
-    case = np.where(size < 1.0, -size / (1.0 + size / c), -c / total)
-    return np.where(residual < 0.0, case, c / total)
+    return c * np.where(residual < 0.0, -1.0, 1.0) / (1.0 + c / np.abs(residual))
 
 
 @np.errstate(all="ignore")
@@ -81,11 +78,9 @@ def value_and_derivative(z: Floats, y: Floats, c: Floats = 1.0) -> tuple[Floats,
     term3 = c / size
     term4 = c * (c * np.log(c) + size - c * np.log(size) - c * np.log1p(term3))
     case = np.where(size < np.inf, term4, np.inf)
-    case2 = np.where(term < 2000.0, term2, case)
-    total = 1.0 + term3
-    case3 = np.where(size < 1.0, -size / (1.0 + term), -c / total)
-    value = np.where(inside, case2, np.where(term < 6000.0, term2, case))
-    derivative = np.where(inside, case3, c / total)
+    case2 = np.where(term < 30000.0, term2, case)
+    value = np.where(inside, case2, np.where(term < 20000.0, term2, case))
+    derivative = c * np.where(inside, -1.0, 1.0) / (1.0 + term3)
     return value, derivative
 
 

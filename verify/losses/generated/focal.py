@@ -66,23 +66,24 @@ def derivative(z: Floats, y: Floats, gamma: Floats = 2.0) -> Floats:
     inside = gamma == 0.0
     t2 = np.exp(np.where(inside, 0.0, -gamma * (size + log)))
     term2 = -t2 * (t + np.where(inside, 0.0, gamma * log)) / total
-    return sign * np.where(margin < 0.0, np.where(size < 5000.0, term, -1.0), term2)
+    return sign * np.where(margin < 0.0, np.where(size < 20000.0, term, -1.0), term2)
 
 
 @np.errstate(all="ignore")
 def second_derivative(z: Floats, y: Floats, gamma: Floats = 2.0) -> Floats:
-    size = np.abs(z)
     sign = 2.0 * y - 1.0
     margin = sign * z
+    size = np.abs(z)
     t = np.exp(-size)
     log = np.log1p(t)
     total = 1.0 + 2.0 * gamma
     term = gamma * t * size * gamma
+    total2 = 1.0 + t * (2.0 + t)
     term2 = term + gamma * t * log * gamma + total - gamma * size - gamma * log
     term3 = gamma * log * gamma + total * t - gamma * t * log
-    term4 = np.exp(-gamma * (size + log)) * term3
-    case = np.where(margin < 0.0, t * np.exp(-gamma * log) * term2, term4)
-    return np.where(size < 2000000.0, case / (1.0 + t * (2.0 + t)), 0.0)
+    case = np.where(size < 3000000.0, np.exp(-gamma * (size + log)) * term3 / total2, 0.0)
+    case2 = np.where(size < 7000000.0, t * np.exp(-gamma * log) * term2 / total2, 0.0)
+    return np.where(margin < 0.0, case2, case)
 
 
 @np.errstate(all="ignore")
@@ -101,7 +102,7 @@ def value_and_derivative(z: Floats, y: Floats, gamma: Floats = 2.0) -> tuple[Flo
     term = -t2 * (1.0 + gamma * t * size + gamma * t * log) / total2
     term2 = -t3 * (t + np.where(inside2, 0.0, gamma * log)) / total2
     value = np.where(inside, t2 * total, t3 * log)
-    derivative = sign * np.where(inside, np.where(size < 5000.0, term, -1.0), term2)
+    derivative = sign * np.where(inside, np.where(size < 20000.0, term, -1.0), term2)
     return value, derivative
 
 
@@ -114,6 +115,6 @@ def response(z: Floats, gamma: Floats = 2.0) -> Floats:
     term = gamma * t2 * size
     term2 = gamma * t2 * log
     total = 1.0 + term + term2 + gamma * t * log + np.exp(-(1.0 + gamma) * size)
-    case = np.where(size < 5000.0, t * (gamma * log + t2) / total, 0.0)
+    case = np.where(size < 30000.0, t * (gamma * log + t2) / total, 0.0)
     case2 = np.where(size < 700.0, (1.0 + term + term2) / total, 1.0)
     return np.clip(np.where(z < 0.0, case, case2), 0.0, 1.0)

@@ -34,19 +34,17 @@ FACTS = {
 
 @np.errstate(all="ignore")
 def value(z: Floats, y: Floats) -> Floats:
-    total = 1.0 + z
     t = np.exp(-0.5 * z)
-    total2 = z + t * y * t
-    total3 = (y - 0.36787944117144233) * _series(total) + _series2(total)
-    case = np.where(z <= -2000000.0, np.inf, np.where(np.abs(total) < 0.3, total3, total2))
-    term = np.exp(-z) * (y + np.exp(z) * z)
-    return np.where(z < 0.0, np.where(np.abs(z - y) / np.abs(y) < 1.1, term, case), total2)
+    total = 1.0 + z
+    total2 = (y - 0.36787944117144233) * _series(total) + _series2(total)
+    case = np.where(z <= -20000000.0, np.inf, np.where(z <= -1.2, z + t * y * t, total2))
+    return np.where(z <= -0.8, case, z + y * np.exp(-z))
 
 
 @np.errstate(all="ignore")
 def derivative(z: Floats, y: Floats) -> Floats:
     t = np.exp(-0.5 * z)
-    return np.where(np.abs(z) < 1.0, -t * ((y - 1.0) - np.expm1(z)) * t, 1.0 - t * y * t)
+    return -np.where(np.abs(z) < 1.0, t * ((y - 1.0) - np.expm1(z)) * t, t * y * t - 1.0)
 
 
 @np.errstate(all="ignore")
@@ -57,16 +55,13 @@ def second_derivative(z: Floats, y: Floats) -> Floats:
 
 @np.errstate(all="ignore")
 def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
-    total = 1.0 + z
     t = np.exp(-0.5 * z)
     term = t * y * t
-    total2 = z + term
-    total3 = (y - 0.36787944117144233) * _series(total) + _series2(total)
-    case = np.where(z <= -2000000.0, np.inf, np.where(np.abs(total) < 0.3, total3, total2))
-    term2 = np.exp(-z) * (y + np.exp(z) * z)
-    case2 = np.where(np.abs(z - y) / np.abs(y) < 1.1, term2, case)
-    value = np.where(z < 0.0, case2, total2)
-    derivative = np.where(np.abs(z) < 1.0, -t * ((y - 1.0) - np.expm1(z)) * t, 1.0 - term)
+    total = 1.0 + z
+    total2 = (y - 0.36787944117144233) * _series(total) + _series2(total)
+    case = np.where(z <= -20000000.0, np.inf, np.where(z <= -1.2, z + term, total2))
+    value = np.where(z <= -0.8, case, z + y * np.exp(-z))
+    derivative = -np.where(np.abs(z) < 1.0, t * ((y - 1.0) - np.expm1(z)) * t, term - 1.0)
     return value, derivative
 
 

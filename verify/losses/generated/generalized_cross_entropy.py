@@ -62,12 +62,11 @@ def derivative(z: Floats, y: Floats, q: Floats = 0.7) -> Floats:
 def second_derivative(z: Floats, y: Floats, q: Floats = 0.7) -> Floats:
     margin = y * z
     t = np.exp(margin)
-    term = -margin
-    t2 = np.exp(term)
-    term2 = -(q - 1.0) - q * np.expm1(term)
-    term3 = np.exp(-q * (np.log1p(t) - margin)) * (t - q) / (1.0 + t * (2.0 + t))
-    term4 = t2 * np.exp(-q * np.log1p(t2)) * term2 / (1.0 + t2 * (2.0 + t2))
-    return np.where(margin <= -1.0, term3, term4)
+    t2 = np.exp(-q * (np.log1p(t) - margin))
+    t3 = np.exp(-margin)
+    term = t3 * np.exp(-q * np.log1p(t3)) * (1.0 - q * t3) / (1.0 + t3 * (2.0 + t3))
+    term2 = t2 * (np.expm1(margin) + (1.0 - q)) / (1.0 + t * (2.0 + t))
+    return np.where(margin < 1.0, term2, term)
 
 
 @np.errstate(all="ignore")

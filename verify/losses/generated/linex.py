@@ -35,9 +35,9 @@ FACTS = {
 @np.errstate(all="ignore")
 def value(z: Floats, y: Floats) -> Floats:
     residual = z - y
-    size = np.abs(residual)
-    case = np.where(residual < 0.0, size - 1.0, np.exp(size))
-    return np.where(size < 700.0, _exp_tail(residual) * size * size, case)
+    case = np.where(residual < np.inf, -residual, np.exp(residual))
+    term = _exp_tail(residual) * residual * residual
+    return np.where(np.abs(residual) < np.inf, term, case)
 
 
 @np.errstate(all="ignore")
@@ -55,9 +55,9 @@ def second_derivative(z: Floats, y: Floats) -> Floats:
 @np.errstate(all="ignore")
 def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     residual = z - y
-    size = np.abs(residual)
-    case = np.where(residual < 0.0, size - 1.0, np.exp(size))
-    return np.where(size < 700.0, _exp_tail(residual) * size * size, case), np.expm1(residual)
+    case = np.where(residual < np.inf, -residual, np.exp(residual))
+    term = _exp_tail(residual) * residual * residual
+    return np.where(np.abs(residual) < np.inf, term, case), np.expm1(residual)
 
 
 @np.errstate(all="ignore")

@@ -38,7 +38,7 @@ def value(z: Floats, y: Floats) -> Floats:
     e = np.expm1(residual)
     log = np.log1p(0.5 * e * np.exp(-residual) * e)
     case = np.where(residual <= -40.0, -0.6931471805599453 - residual, log)
-    case2 = np.where(residual < 40.0, log, residual - 0.6931471805599453)
+    case2 = np.where(residual < 30.0, log, residual - 0.6931471805599453)
     return np.where(residual < 0.0, case, case2)
 
 
@@ -63,7 +63,7 @@ def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     e = np.expm1(residual)
     t = np.exp(-residual)
     log = np.log1p(0.5 * e * t * e)
-    case = np.where(residual < 40.0, log, residual - 0.6931471805599453)
+    case = np.where(residual < 30.0, log, residual - 0.6931471805599453)
     case2 = np.where(inside, -0.6931471805599453 - residual, log)
     value = np.where(residual < 0.0, case2, case)
     derivative = np.where(inside, -1.0, -np.expm1(-2.0 * residual) / (1.0 + t * t))

@@ -56,16 +56,17 @@ def value(z: Floats, y: Floats, r: Floats = 1.0) -> Floats:
 def derivative(z: Floats, y: Floats, r: Floats = 1.0) -> Floats:
     t = np.exp(z)
     total = r + t
-    case = np.where(z < 200.0, r * (t - y) / total, r)
+    case = np.where(z < 700.0, r * (t - y) / total, r)
     return np.where(np.abs(z) < 1.0, -r * ((y - 1.0) - np.expm1(z)) / total, case)
 
 
 @np.errstate(all="ignore")
 def second_derivative(z: Floats, y: Floats, r: Floats = 1.0) -> Floats:
-    t = np.exp(-np.abs(z))
-    total = r + t
-    total2 = 1.0 + r * t
-    return r * (r + y) * t * np.where(z < 0.0, 1.0 / total / total, 1.0 / total2 / total2)
+    t = np.exp(-0.5 * np.abs(z))
+    total = r + t * t
+    total2 = 1.0 + t * r * t
+    case = np.where(z < 0.0, 1.0 / total / total, 1.0 / total2 / total2)
+    return t * r * (r + y) * case * t
 
 
 @np.errstate(all="ignore")
@@ -76,7 +77,7 @@ def value_and_derivative(z: Floats, y: Floats, r: Floats = 1.0) -> tuple[Floats,
     total2 = np.log(r) * total + total * np.log1p(t / r) + np.where(y == 0.0, 0.0, y * size)
     t2 = np.exp(z)
     total3 = r + t2
-    case = np.where(z < 200.0, r * (t2 - y) / total3, r)
+    case = np.where(z < 700.0, r * (t2 - y) / total3, r)
     value = np.where(z < 0.0, total2, r * size + total * np.log1p(r * t))
     derivative = np.where(size < 1.0, -r * ((y - 1.0) - np.expm1(z)) / total3, case)
     return value, derivative

@@ -64,10 +64,10 @@ def derivative(z: Floats, y: Floats, epsilon: Floats = 1.0) -> Floats:
 def second_derivative(z: Floats, y: Floats, epsilon: Floats = 1.0) -> Floats:
     t = np.exp(-np.abs(z))
     margin = y * z
-    total = 1.0 + epsilon
-    total2 = 1.0 - epsilon
+    total = epsilon - 1.0
+    total2 = 1.0 + epsilon
     total3 = 1.0 + t
-    case = np.where(margin < 0.0, total * t + total2, total2 * t + total)
+    case = np.where(margin < 0.0, -(total - total2 * t), total2 - total * t)
     return t * case / total3 / total3 / total3
 
 

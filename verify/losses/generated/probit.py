@@ -47,12 +47,10 @@ def value(z: Floats, y: Floats) -> Floats:
 def derivative(z: Floats, y: Floats) -> Floats:
     margin = y * z
     size = np.abs(z)
-    term = 0.7071067811865476 * size
-    term2 = special.erfcx(term)
-    term3 = -(1.4142135623730951 * _erfc_tail(term) + size)
+    term = special.erfcx(0.7071067811865476 * size)
     t = np.exp(-0.5 * size * size)
-    case = np.where(size < 20.0, -0.7978845608028654 / term2, term3)
-    case2 = np.where(margin < 0.0, case, -0.3989422804014327 * t / (1.0 - 0.5 * t * term2))
+    case = np.where(size < 2e+23, -0.7978845608028654 / term, -size)
+    case2 = np.where(margin < 0.0, case, -0.3989422804014327 * t / (1.0 - 0.5 * t * term))
     return y * case2
 
 
@@ -66,8 +64,8 @@ def second_derivative(z: Floats, y: Floats) -> Floats:
     term4 = special.erfc(term)
     term5 = 3.544907701811032 * t + 4.442882938158366 * term4 * margin
     term6 = 0.17958712212516656 * t * term5 / term4 / term4
-    case = np.where(margin <= -0.8, np.where(margin <= -700000000.0, 1.0, term3), term6)
-    return np.where(margin < 0.0, case, np.where(margin < 2000.0, term6, 0.0))
+    case = np.where(margin <= -0.8, np.where(margin <= -2e+23, 1.0, term3), term6)
+    return np.where(margin < 0.0, case, np.where(margin < 10000.0, term6, 0.0))
 
 
 @np.errstate(all="ignore")
@@ -75,14 +73,12 @@ def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     margin = y * z
     inside = margin < 0.0
     size = np.abs(z)
-    term = 0.7071067811865476 * size
-    term2 = special.erfcx(term)
+    term = special.erfcx(0.7071067811865476 * size)
     t = np.exp(-0.5 * size * size)
-    total = 0.6931471805599453 + 0.5 * size * size - np.log(term2)
-    term3 = -(1.4142135623730951 * _erfc_tail(term) + size)
-    case = np.where(size < 20.0, -0.7978845608028654 / term2, term3)
-    value = np.where(inside, total, -np.log1p(-0.5 * t * term2))
-    derivative = y * np.where(inside, case, -0.3989422804014327 * t / (1.0 - 0.5 * t * term2))
+    total = 0.6931471805599453 + 0.5 * size * size - np.log(term)
+    case = np.where(size < 2e+23, -0.7978845608028654 / term, -size)
+    value = np.where(inside, total, -np.log1p(-0.5 * t * term))
+    derivative = y * np.where(inside, case, -0.3989422804014327 * t / (1.0 - 0.5 * t * term))
     return value, derivative
 
 

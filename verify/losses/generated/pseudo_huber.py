@@ -51,8 +51,8 @@ def value(z: Floats, y: Floats, delta: Floats = 1.0) -> Floats:
     term2 = 1.0 + np.sqrt((delta * delta + residual * residual) / delta / delta)
     term3 = residual * residual / term2
     term4 = delta * power * (-1.0 - term) * residual
-    case = np.where(residual < 100000000.0, term3, delta * power * (1.0 - term) * residual)
-    return np.where(residual < 0.0, np.where(residual <= -30000000.0, term4, term3), case)
+    case = np.where(residual < 50000000.0, term3, delta * power * (1.0 - term) * residual)
+    return np.where(residual < 0.0, np.where(residual <= -20000000.0, term4, term3), case)
 
 
 @np.errstate(all="ignore")
@@ -73,7 +73,7 @@ def second_derivative(z: Floats, y: Floats, delta: Floats = 1.0) -> Floats:
     total2 = 1.0 + delta * delta / residual / residual
     power = np.sqrt(total2)
     term = delta * power * delta * delta / total2 / residual / total2 / residual / residual
-    return np.where(np.abs(residual) < 4e+134, np.sqrt(total) / total / total, term)
+    return np.where(np.abs(residual) < 4e+132, np.sqrt(total) / total / total, term)
 
 
 @np.errstate(all="ignore")
@@ -86,13 +86,13 @@ def value_and_derivative(z: Floats, y: Floats, delta: Floats = 1.0) -> tuple[Flo
     term3 = 1.0 + np.sqrt((term2 + residual * residual) / delta / delta)
     term4 = residual * residual / term3
     term5 = delta * power * (-1.0 - term) * residual
-    case = np.where(residual < 100000000.0, term4, delta * power * (1.0 - term) * residual)
+    case = np.where(residual < 50000000.0, term4, delta * power * (1.0 - term) * residual)
     size = np.abs(residual)
     total = term2 + size * size
     total2 = 1.0 + delta * delta / size / size
     term6 = delta * np.sqrt(total / delta / delta) * residual * delta / total
     term7 = delta * np.sqrt(total2) * np.where(inside, -1.0, 1.0) / total2
-    value = np.where(inside, np.where(residual <= -30000000.0, term5, term4), case)
+    value = np.where(inside, np.where(residual <= -20000000.0, term5, term4), case)
     derivative = np.where(size < 1.0, term6, term7)
     return value, derivative
 

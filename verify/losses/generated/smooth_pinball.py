@@ -65,15 +65,15 @@ def value(z: Floats, y: Floats, tau: Floats = 0.5, width: Floats = 0.1) -> Float
 def derivative(z: Floats, y: Floats, tau: Floats = 0.5, width: Floats = 0.1) -> Floats:
     residual = z - y
     size = np.abs(residual)
-    inside = residual < 0.0
+    term = size / width
     total = 2.0 * tau - 1.0
     total2 = 1.0 - tau
-    term = -size / width
-    e = np.expm1(term)
-    t = np.exp(term)
-    case = np.where(inside, -(total - total2 * e), -total - tau * e)
-    case2 = np.where(inside, total2 * t - tau, total2 - tau * t)
-    return np.where(size / width < 0.3, case, case2) / (1.0 + t)
+    term2 = -size / width
+    e = np.expm1(term2)
+    t = np.exp(term2)
+    case = np.where(term < 0.7, -(total - total2 * e), total2 * t - tau)
+    case2 = np.where(term < 0.5, -total - tau * e, total2 - tau * t)
+    return np.where(residual < 0.0, case, case2) / (1.0 + t)
 
 
 @np.errstate(all="ignore")
@@ -93,10 +93,11 @@ def value_and_derivative(
     t = np.exp(term)
     inside = residual < 0.0
     total = 1.0 - tau
+    term2 = size / width
     total2 = 2.0 * tau - 1.0
     e = np.expm1(term)
-    case = np.where(inside, -(total2 - total * e), -total2 - tau * e)
-    case2 = np.where(inside, total * t - tau, total - tau * t)
+    case = np.where(term2 < 0.7, -(total2 - total * e), total * t - tau)
+    case2 = np.where(term2 < 0.5, -total2 - tau * e, total - tau * t)
     value = width * np.log1p(t) + np.where(inside, tau, total) * size
-    derivative = np.where(size / width < 0.3, case, case2) / (1.0 + t)
+    derivative = np.where(inside, case, case2) / (1.0 + t)
     return value, derivative

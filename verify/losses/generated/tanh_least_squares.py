@@ -42,10 +42,9 @@ def value(z: Floats, y: Floats) -> Floats:
 @np.errstate(all="ignore")
 def derivative(z: Floats, y: Floats) -> Floats:
     margin = y * z
-    t = np.exp(-2.0 * margin)
+    t = np.exp(2.0 * margin)
     total = 1.0 + t
-    case = np.where(margin <= -30.0, np.exp(2.0 * margin), t * t / total / total / total)
-    return -16.0 * y * case
+    return y * np.where(margin < 270.0, -16.0 * t / total / total / total, 0.0)
 
 
 @np.errstate(all="ignore")
@@ -61,10 +60,9 @@ def second_derivative(z: Floats, y: Floats) -> Floats:
 def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     margin = y * z
     t = np.exp(2.0 * margin)
-    t2 = np.exp(-2.0 * margin)
-    total = 1.0 + t2
+    total = 1.0 + t
     value = 4.0 / (1.0 + t * (2.0 + t))
-    derivative = -16.0 * y * np.where(margin <= -30.0, t, t2 * t2 / total / total / total)
+    derivative = y * np.where(margin < 270.0, -16.0 * t / total / total / total, 0.0)
     return value, derivative
 
 

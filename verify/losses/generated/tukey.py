@@ -47,8 +47,8 @@ FACTS = {
 def value(z: Floats, y: Floats, c: Floats = 4.685) -> Floats:
     residual = z - y
     size = np.abs(residual)
-    term = size * (size * (size * (((((0.3333333333333333 / c) / c) / c) / c) * size)))
-    term2 = size * (size * (0.5 * (1.0 + size * (((-1.0 / c) / c) * size) + term)))
+    term = (size * ((size * ((size * ((0.3333333333333333 * size) / c)) / c)) / c)) / c
+    term2 = size * (size * (0.5 * (1.0 + term - (size * (size / c)) / c)))
     return np.where(size <= c, term2, 0.16666666666666666 * c * c)
 
 
@@ -56,16 +56,19 @@ def value(z: Floats, y: Floats, c: Floats = 4.685) -> Floats:
 def derivative(z: Floats, y: Floats, c: Floats = 4.685) -> Floats:
     residual = z - y
     size = np.abs(residual)
-    total = 1.0 - size * size / c / c
-    return np.where(size <= c, total * residual * total, 0.0)
+    term = size / c
+    total = 1.0 + term
+    total2 = 1.0 - term
+    return np.where(size <= c, total * total2 * residual * total * total2, 0.0)
 
 
 @np.errstate(all="ignore")
 def second_derivative(z: Floats, y: Floats, c: Floats = 4.685) -> Floats:
     residual = z - y
     size = np.abs(residual)
-    total = 1.0 - size * size / c / c
-    return np.where(size <= c, total * total - 4.0 * size * total * size / c / c, 0.0)
+    term = size / c
+    term2 = (1.0 + term) * (1.0 - term) * (1.0 - 5.0 * size * size / c / c)
+    return np.where(size <= c, term2, 0.0)
 
 
 @np.errstate(all="ignore")
@@ -73,11 +76,13 @@ def value_and_derivative(z: Floats, y: Floats, c: Floats = 4.685) -> tuple[Float
     residual = z - y
     size = np.abs(residual)
     inside = size <= c
-    term = size * (size * (size * (((((0.3333333333333333 / c) / c) / c) / c) * size)))
-    term2 = size * (size * (0.5 * (1.0 + size * (((-1.0 / c) / c) * size) + term)))
-    total = 1.0 - size * size / c / c
+    term = (size * ((size * ((size * ((0.3333333333333333 * size) / c)) / c)) / c)) / c
+    term2 = size * (size * (0.5 * (1.0 + term - (size * (size / c)) / c)))
+    term3 = size / c
+    total = 1.0 + term3
+    total2 = 1.0 - term3
     value = np.where(inside, term2, 0.16666666666666666 * c * c)
-    derivative = np.where(inside, total * residual * total, 0.0)
+    derivative = np.where(inside, total * total2 * residual * total * total2, 0.0)
     return value, derivative
 
 

@@ -47,15 +47,13 @@ FACTS = {
 def value(z: Floats, y: Floats, p: Floats = 1.5) -> Floats:
     total = z - np.log(y)
     total2 = 2.0 - p
-    t = np.exp(0.5 * total2 * total)
-    power = np.power(y, 0.5 * total2)
-    t2 = np.exp(-0.5 * total)
     total3 = p - 1.0
-    t3 = np.exp(0.5 * total2 * z)
-    t4 = np.exp(-0.5 * total3 * z)
-    term = t * power * (t2 * total2 * t2 + total3) * t * power / total3 / total2
-    total4 = t3 * t3 / total2 + np.where(y == 0.0, 0.0, t4 * y * t4 / total3)
-    return np.where(np.abs(total) < 2.0, term, total4)
+    term = total3 * np.exp(total) + total2
+    t = np.exp(0.5 * total2 * z)
+    t2 = np.exp(-0.5 * total3 * z)
+    term2 = np.power(y, total2) * np.exp(-total3 * total) * term / total3 / total2
+    total4 = t * t / total2 + np.where(y == 0.0, 0.0, t2 * y * t2 / total3)
+    return np.where(np.abs(total) < 2.0, term2, total4)
 
 
 @np.errstate(all="ignore")
@@ -73,36 +71,34 @@ def derivative(z: Floats, y: Floats, p: Floats = 1.5) -> Floats:
 @np.errstate(all="ignore")
 def second_derivative(z: Floats, y: Floats, p: Floats = 1.5) -> Floats:
     total = z - np.log(y)
-    total2 = 2.0 - p
-    t = np.exp(0.5 * total2 * total)
-    power = np.power(y, 0.5 * total2)
-    t2 = np.exp(-0.5 * total)
-    total3 = p - 1.0
-    t3 = np.exp(0.5 * total2 * z)
-    t4 = np.exp(-0.5 * total3 * z)
-    total4 = t3 * total2 * t3 + np.where(y == 0.0, 0.0, t4 * y * total3 * t4)
+    total2 = p - 1.0
+    t = np.exp(-0.5 * total2 * total)
+    total3 = 2.0 - p
+    power = np.power(y, 0.5 * total3)
+    t2 = np.exp(0.5 * total)
+    t3 = np.exp(0.5 * total3 * z)
+    t4 = np.exp(-0.5 * total2 * z)
+    total4 = t3 * total3 * t3 + np.where(y == 0.0, 0.0, t4 * y * total2 * t4)
     term = t * power * (t2 * total3 * t2 + total2) * t * power
-    return np.where(np.abs(total) < 2.0, term, total4)
+    return np.where(np.abs(total) < 6.0, term, total4)
 
 
 @np.errstate(all="ignore")
 def value_and_derivative(z: Floats, y: Floats, p: Floats = 1.5) -> tuple[Floats, Floats]:
     total = z - np.log(y)
     total2 = 2.0 - p
-    t = np.exp(0.5 * total2 * total)
-    power = np.power(y, 0.5 * total2)
-    t2 = np.exp(-0.5 * total)
     total3 = p - 1.0
-    t3 = np.exp(0.5 * total2 * z)
+    term = total3 * np.exp(total) + total2
+    t = np.exp(0.5 * total2 * z)
     inside = y == 0.0
-    t4 = np.exp(-0.5 * total3 * z)
-    term = t * power * (t2 * total2 * t2 + total3) * t * power / total3 / total2
-    total4 = t3 * t3 / total2 + np.where(inside, 0.0, t4 * y * t4 / total3)
+    t2 = np.exp(-0.5 * total3 * z)
+    term2 = np.power(y, total2) * np.exp(-total3 * total) * term / total3 / total2
+    total4 = t * t / total2 + np.where(inside, 0.0, t2 * y * t2 / total3)
     e = np.expm1(total3 * z)
     e2 = np.expm1(total2 * z)
-    total5 = t3 * t3 + np.where(inside, 0.0, -t4 * y * t4)
-    value = np.where(np.abs(total) < 2.0, term, total4)
-    derivative = np.where(np.abs(z) < 1.0, -t4 * ((y - 1.0) - e - e2 - e * e2) * t4, total5)
+    total5 = t * t + np.where(inside, 0.0, -t2 * y * t2)
+    value = np.where(np.abs(total) < 2.0, term2, total4)
+    derivative = np.where(np.abs(z) < 1.0, -t2 * ((y - 1.0) - e - e2 - e * e2) * t2, total5)
     return value, derivative
 
 
