@@ -8,11 +8,12 @@ from sympy import Add, Expr, Mul, S
 
 from derive.codegen.forms import SIZE, X, below, bracketed, choice, cost, group, opened, up_to
 from derive.formula.language import absolute, maximum
+from derive.rewriting.heads import Exp
 
 Mask = NDArray[np.bool_]
 Judge = Callable[[Expr], Mask]  # at which points a form is accurate
 
-_NEGATIVE = (below(X, 0), up_to(X, 0))
+_NOT = {below(X, 0): up_to(0, X), up_to(X, 0): below(0, X)}  # the tests for a negative X
 
 
 def joined(condition: Expr, first: Expr, second: Expr, judge: Judge) -> Expr:
@@ -22,7 +23,7 @@ def joined(condition: Expr, first: Expr, second: Expr, judge: Judge) -> Expr:
     """
     plain = choice(condition, opened(first), opened(second))
     options = [_merged(condition, first, second)]
-    if condition in _NEGATIVE:
+    if condition in _NOT:
         # In terms of |X| the two sides often turn out alike: exp(X) and exp(−X) are both exp(−|X|).
         folded = [opened(_folded(first, -1)), opened(_folded(second, 1))]
         options = [_merged(condition, *folded), *options, choice(condition, *folded)]
@@ -58,7 +59,7 @@ def _merged(condition: Expr, first: Expr, second: Expr) -> Expr:
     first, second = opened(first), opened(second)
     if first == second:
         return first
-    if condition in _NEGATIVE and (plain := _by_sign(first, second)) is not None:
+    if condition in _NOT and (plain := _by_sign(condition, first, second)) is not None:
         return plain
     options = [choice(condition, first, second)]
     for operation, enclose in ((Add, opened), (Mul, bracketed)):
@@ -77,8 +78,14 @@ def _merged(condition: Expr, first: Expr, second: Expr) -> Expr:
     return min(options, key=cost)
 
 
-def _by_sign(negative: Expr, positive: Expr) -> Expr | None:
-    """What needs no `where`: c·X, and c·max(X, 0) or c·max(−X, 0)."""
+def _by_sign(condition: Expr, negative: Expr, positive: Expr) -> Expr | None:
+    """What needs no `where`: c·X, c·max(±X, 0), and the choice between 1 and exp(−|X|)."""
+    for one, decay, test in (
+        (negative, positive, condition),
+        (positive, negative, _NOT[condition]),
+    ):
+        if one == 1 and decay.func is Exp and (decay.args[0] / SIZE).is_negative:
+            return maximum(decay, test)
     if negative == -positive and SIZE in Mul.make_args(positive):
         return positive / SIZE * X
     for ramp, flat, sign in ((negative, positive, -1), (positive, negative, 1)):

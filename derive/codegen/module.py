@@ -75,14 +75,17 @@ class Code:
 
     @property
     def parameters(self) -> dict[Symbol, tuple[float | None, Domain]]:
-        """Each parameter's default and range. The range of a fixed one is its value."""
+        """Each parameter's default and range, in the order of the arguments.
+
+        The range of a fixed one is its value.
+        """
         values, ranges = self.loss.formula.values, self.formula.ranges
         return {
             name: (
                 float(values[name]) if name in values else None,
                 ranges.get(name) or Domain.of(values[name]),
             )
-            for name in sorted({*values, *ranges}, key=str)
+            for name in sorted({*values, *ranges}, key=lambda name: (name in values, str(name)))
         }
 
     def facts(self) -> dict[str, Any]:
@@ -149,10 +152,9 @@ class Code:
 
 
 def keywords(parameters: dict[Symbol, tuple[float | None, Domain]], kind: str) -> list[str]:
-    """Parameters as arguments, those with no default first."""
     return [
         f"{name}: {kind}" + ("" if default is None else f" = {default!r}")
-        for name, (default, _) in sorted(parameters.items(), key=lambda p: p[1][0] is not None)
+        for name, (default, _) in parameters.items()
     ]
 
 

@@ -178,7 +178,7 @@ class FormPrinter(NumPyPrinter):
     _print_Integer = _print_Zero = _print_Half = _print_Rational
 
     def _print_Float(self, number: Float) -> str:
-        return repr(float(number)).replace("inf", "np.inf")
+        return repr(float(number)).replace("inf", "np.inf").replace("e+", "e")
 
     def _module_format(self, name: str, register: bool = True) -> str:
         return name.replace("numpy.", "np.")

@@ -14,8 +14,8 @@ from derive.formula.language import y, z
 Points = Mapping[Symbol, Array]
 Program = Callable[[Points], Sequence[Array]]
 
-# Up to these powers of ten, either way. Past 1e290, z − y may itself overflow.
-LABEL_DECADES, PARAMETER_DECADES = 290, 6
+# Up to these powers of ten, either way. Past 1e290, a residual z − y may itself overflow.
+LABEL_DECADES, SHIFT_DECADES, PARAMETER_DECADES = 305, 290, 6
 
 _EDGES = (
     *(0, 5e-324, 1e-300, 1e-160, 1e-100, 1, 40),
@@ -117,6 +117,7 @@ class Sampler:
                 rows[name] = np.where(plain, notable, drawn)
         if self.shifts:
             rows[y] = np.where(self.random.random(count) < 0.8, 0.0, rows[y])
+            rows[y] = np.clip(rows[y], -(10.0**SHIFT_DECADES), 10.0**SHIFT_DECADES)
         return rows
 
     def _typical_rows(self, count: int) -> dict[Symbol, Array]:

@@ -76,6 +76,13 @@ def test_other_kinds_of_formula(text, options, parameters, misses):
     assert not f.declared.slow
 
 
+def test_fixed_and_free_parameters_mix():
+    loss = derive.loss("a*z^2 + b*z", "real", params={"a": 3}, ranges={"b": (0, 9)})
+    f = verify.functions(loss)
+    assert f.value(1, 0, b=5) == 8
+    assert f.cost([1.0], np.zeros((2, 0)), [0, 0], b=[4, 6]) == 8
+
+
 def test_a_good_formula_is_left_alone():
     source = verify.functions(derive.loss("exp(-y*z)", "-1,1")).source
     assert "np.where" not in source

@@ -47,7 +47,7 @@ def derivative(z: Floats, y: Floats) -> Floats:
     margin = y * z
     term = 1.0 / np.arctan(1.0 / margin) / (1.0 + 1.0 / margin / margin)
     term2 = 0.5 + 0.3183098861837907 * np.arctan(margin)
-    term3 = np.where(margin < -1e+308, -0.3183098861837907, term) / margin / margin
+    term3 = np.where(margin < -1e308, -0.3183098861837907, term) / margin / margin
     term4 = -0.3183098861837907 / term2 / (1.0 + margin * margin)
     return y * np.where(margin <= -0.7, term3, term4)
 
@@ -63,10 +63,10 @@ def second_derivative(z: Floats, y: Floats) -> Floats:
     total2 = 1.0 + margin * margin
     term5 = 0.10132118364233778 / total / total2 / total / total2
     total3 = term5 + 0.6366197723675814 * margin / total / total2 / total2
-    case = np.where(margin <= -3e+208, term, term3)
+    case = np.where(margin <= -3e208, term, term3)
     total4 = 3.141592653589793 + 2.0 * term4
     term6 = 1.0 + 3.141592653589793 * margin + 2.0 * term4 * margin
-    case2 = np.where(margin < 2e+44, 4.0 * term6 / total4 / total2 / total4 / total2, term)
+    case2 = np.where(margin < 2e44, 4.0 * term6 / total4 / total2 / total4 / total2, term)
     return np.where(margin < 0.0, np.where(margin <= -120000000.0, case, total3), case2)
 
 
@@ -79,7 +79,7 @@ def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     term2 = -np.where(size < 0.4, log, np.log1p(-0.3183098861837907 * term))
     term3 = 1.0 / np.arctan(1.0 / margin) / (1.0 + 1.0 / margin / margin)
     term4 = 0.5 + 0.3183098861837907 * np.arctan(margin)
-    term5 = np.where(margin < -1e+308, -0.3183098861837907, term3) / margin / margin
+    term5 = np.where(margin < -1e308, -0.3183098861837907, term3) / margin / margin
     term6 = -0.3183098861837907 / term4 / (1.0 + margin * margin)
     value = np.where(margin < 0.0, 1.1447298858494002 - np.log(term), term2)
     derivative = y * np.where(margin <= -0.7, term5, term6)

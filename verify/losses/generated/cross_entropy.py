@@ -42,9 +42,9 @@ def value(z: Floats, y: Floats) -> Floats:
 @np.errstate(all="ignore")
 def derivative(z: Floats, y: Floats) -> Floats:
     sign = 2.0 * y - 1.0
-    margin = sign * z
     t = np.exp(-np.abs(z))
-    return -sign * np.where(margin < 0.0, 1.0, t) / (1.0 + t)
+    margin = sign * z
+    return -sign * np.maximum(t, margin < 0.0) / (1.0 + t)
 
 
 @np.errstate(all="ignore")
@@ -58,9 +58,7 @@ def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     t = np.exp(-np.abs(z))
     sign = 2.0 * y - 1.0
     margin = sign * z
-    value = np.log1p(t) + np.maximum(-margin, 0.0)
-    derivative = -sign * np.where(margin < 0.0, 1.0, t) / (1.0 + t)
-    return value, derivative
+    return np.log1p(t) + np.maximum(-margin, 0.0), -sign * np.maximum(t, margin < 0.0) / (1.0 + t)
 
 
 @np.errstate(all="ignore")

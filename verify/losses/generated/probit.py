@@ -49,7 +49,7 @@ def derivative(z: Floats, y: Floats) -> Floats:
     size = np.abs(z)
     term = special.erfcx(0.7071067811865476 * size)
     t = np.exp(-0.5 * size * size)
-    case = np.where(size < 2e+23, -0.7978845608028654 / term, -size)
+    case = np.where(size < 2e23, -0.7978845608028654 / term, -size)
     case2 = np.where(margin < 0.0, case, -0.3989422804014327 * t / (1.0 - 0.5 * t * term))
     return y * case2
 
@@ -64,7 +64,7 @@ def second_derivative(z: Floats, y: Floats) -> Floats:
     term4 = special.erfc(term)
     term5 = 3.544907701811032 * t + 4.442882938158366 * term4 * margin
     term6 = 0.17958712212516656 * t * term5 / term4 / term4
-    case = np.where(margin <= -0.8, np.where(margin <= -2e+23, 1.0, term3), term6)
+    case = np.where(margin <= -0.8, np.where(margin <= -2e23, 1.0, term3), term6)
     return np.where(margin < 0.0, case, np.where(margin < 10000.0, term6, 0.0))
 
 
@@ -76,7 +76,7 @@ def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     term = special.erfcx(0.7071067811865476 * size)
     t = np.exp(-0.5 * size * size)
     total = 0.6931471805599453 + 0.5 * size * size - np.log(term)
-    case = np.where(size < 2e+23, -0.7978845608028654 / term, -size)
+    case = np.where(size < 2e23, -0.7978845608028654 / term, -size)
     value = np.where(inside, total, -np.log1p(-0.5 * t * term))
     derivative = y * np.where(inside, case, -0.3989422804014327 * t / (1.0 - 0.5 * t * term))
     return value, derivative

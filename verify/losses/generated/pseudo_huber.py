@@ -73,7 +73,7 @@ def second_derivative(z: Floats, y: Floats, delta: Floats = 1.0) -> Floats:
     total2 = 1.0 + delta * delta / residual / residual
     power = np.sqrt(total2)
     term = delta * power * delta * delta / total2 / residual / total2 / residual / residual
-    return np.where(np.abs(residual) < 4e+132, np.sqrt(total) / total / total, term)
+    return np.where(np.abs(residual) < 4e134, np.sqrt(total) / total / total, term)
 
 
 @np.errstate(all="ignore")

@@ -40,9 +40,9 @@ def value(z: Floats, y: Floats) -> Floats:
 
 @np.errstate(all="ignore")
 def derivative(z: Floats, y: Floats) -> Floats:
-    margin = y * z
     t = np.exp(-np.abs(z))
-    return -y * np.where(margin < 0.0, 1.0, t) / (1.0 + t)
+    margin = y * z
+    return -y * np.maximum(t, margin < 0.0) / (1.0 + t)
 
 
 @np.errstate(all="ignore")
@@ -55,7 +55,7 @@ def second_derivative(z: Floats, y: Floats) -> Floats:
 def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     t = np.exp(-np.abs(z))
     margin = y * z
-    return np.log1p(t) + np.maximum(-margin, 0.0), -y * np.where(margin < 0.0, 1.0, t) / (1.0 + t)
+    return np.log1p(t) + np.maximum(-margin, 0.0), -y * np.maximum(t, margin < 0.0) / (1.0 + t)
 
 
 @np.errstate(all="ignore")

@@ -51,9 +51,8 @@ def value(z: Floats, y: Floats, a: Floats = 2.0) -> Floats:
 
 @np.errstate(all="ignore")
 def derivative(z: Floats, y: Floats, a: Floats = 2.0) -> Floats:
-    inside = z < 0.0
     t = np.exp(-np.abs(z))
-    case = np.where(y == 1.0, -a * np.where(inside, 1.0, t), np.where(inside, t, 1.0))
+    case = np.where(y == 1.0, -a * np.maximum(t, z < 0.0), np.maximum(t, z >= 0.0))
     return case / (1.0 + t)
 
 
@@ -68,8 +67,7 @@ def value_and_derivative(z: Floats, y: Floats, a: Floats = 2.0) -> tuple[Floats,
     inside = y == 1.0
     t = np.exp(-np.abs(z))
     log = np.log1p(t)
-    inside2 = z < 0.0
-    case = np.where(inside, -a * np.where(inside2, 1.0, t), np.where(inside2, t, 1.0))
+    case = np.where(inside, -a * np.maximum(t, z < 0.0), np.maximum(t, z >= 0.0))
     value = np.where(inside, a * (log + np.maximum(-z, 0.0)), log + np.maximum(z, 0.0))
     derivative = case / (1.0 + t)
     return value, derivative

@@ -53,21 +53,21 @@ def value(z: Floats, y: Floats, c: Floats = 1.0) -> Floats:
 def derivative(z: Floats, y: Floats, c: Floats = 1.0) -> Floats:
     residual = z - y
     term = np.exp(-0.5 * residual * residual / c / c) * residual
-    return np.where(np.abs(residual) < 6e+22, term, 0.0)
+    return np.where(np.abs(residual) < 2e22, term, 0.0)
 
 
 @np.errstate(all="ignore")
 def second_derivative(z: Floats, y: Floats, c: Floats = 1.0) -> Floats:
     residual = z - y
     t = np.exp(-0.5 * residual * residual / c / c)
-    return np.where(np.abs(residual) < 6e+22, t - t * residual * residual / c / c, 0.0)
+    return np.where(np.abs(residual) < 2e22, t - t * residual * residual / c / c, 0.0)
 
 
 @np.errstate(all="ignore")
 def value_and_derivative(z: Floats, y: Floats, c: Floats = 1.0) -> tuple[Floats, Floats]:
     residual = z - y
     term = -0.5 * residual * residual / c / c
-    return -c * np.expm1(term) * c, np.where(np.abs(residual) < 6e+22, np.exp(term) * residual, 0.0)
+    return -c * np.expm1(term) * c, np.where(np.abs(residual) < 2e22, np.exp(term) * residual, 0.0)
 
 
 @np.errstate(all="ignore")
