@@ -18,6 +18,5 @@ def require_extra(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except ModuleNotFoundError as error:
         raise MissingExtraError(
-            f"This needs {module}, which is not installed. "
-            f'In a clone of lossproof, run: pip install ".[{extra}]"'
+            f'This needs {module}, which is not installed. Run: pip install "lossproof[{extra}]"'
         ) from error

@@ -13,7 +13,7 @@ from verify.boosting.multiclass import MulticlassLoss
 from verify.boosting.scalar import Hessian, ScalarLoss
 from verify.core import Functions, Multinomial
 from verify.core.parameters import require_values
-from verify.errors import InputError
+from verify.errors import InputError, require_extra
 
 
 def xgboost_objective(
@@ -29,6 +29,7 @@ def xgboost_objective(
     By default the `hessian` is a safe one, chosen from what is proved of the loss, and
     `hessian_scale` follows the library's own objectives.
     """
+    require_extra("xgboost", "xgboost")
     return XGBoostObjective(_boostable(loss, hessian, parameters), hessian_scale)
 
 
@@ -41,6 +42,7 @@ def lightgbm_objective(
     **parameters: ArrayLike,
 ) -> LightGBMObjective:
     """A LightGBM objective. The arguments are those of `xgboost_objective`."""
+    require_extra("lightgbm", "lightgbm")
     return LightGBMObjective(_boostable(loss, hessian, parameters), hessian_scale)
 
 

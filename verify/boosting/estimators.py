@@ -4,14 +4,17 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin, clone
-from sklearn.preprocessing import LabelEncoder
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from verify.boosting.building import lightgbm_objective, xgboost_objective
 from verify.boosting.scalar import Array
-from verify.errors import InputError
+from verify.errors import InputError, require_extra
+
+require_extra("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, RegressorMixin, clone  # noqa: E402
+from sklearn.preprocessing import LabelEncoder  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, column_or_1d  # noqa: E402
 
 OBJECTIVES = {"xgboost": xgboost_objective, "lightgbm": lightgbm_objective}
 
