@@ -13,7 +13,7 @@ from derive.costs.derivatives import CostDerivative, gradient, hessian
 from derive.costs.findings import Finding
 from derive.costs.multinomial import MultinomialLoss
 from derive.errors import FormulaError, suggestion
-from derive.formula.definition import Formula, define, parameter
+from derive.formula.definition import Formula, by_name, define
 from derive.formula.domains import NAMED, Domain, exact
 from derive.formula.notation import latex, plain
 from derive.proof.convexity import Convexity, decide_convexity
@@ -70,16 +70,17 @@ class Loss:
     def with_values(self, **params: Any) -> "Loss":
         """The same loss with these parameters fixed."""
         old = self.formula
-        values = _by_name(old.values) | params
-        ranges = {name: span for name, span in _by_name(old.ranges).items() if name not in params}
-        _check_values(params, _by_name(old.ranges) or _catalogue_ranges(old.name))
+        values = by_name(old.values) | params
+        ranges = {name: span for name, span in by_name(old.ranges).items() if name not in params}
+        _check_values(params, by_name(old.ranges) or _catalogue_ranges(old.name))
         return _stated(old.text, old.labels, old.scores, values, ranges, old.name)
 
     def restricted(self, *, scores: Any = None, labels: Any = None) -> "Loss":
         """The same formula on other scores or labels, where its curvature may be finite."""
         old = self.formula
-        values, ranges = _by_name(old.values), _by_name(old.ranges)
-        return _stated(old.text, labels or old.labels, scores or old.scores, values, ranges, None)
+        values, ranges = by_name(old.values), by_name(old.ranges)
+        labels, scores = _domain(labels) or old.labels, _domain(scores) or old.scores
+        return _stated(old.text, labels, scores, values, ranges, None)
 
     def __repr__(self) -> str:
         formula = self.formula
@@ -110,7 +111,8 @@ def loss(
         )
     text = formula if isinstance(formula, str) else plain(formula)
     name = text.strip().lower().replace("-", "_").replace(" ", "_")
-    params, ranges = _by_name(params or {}), _by_name(ranges or {})
+    params, ranges = by_name(params), by_name(ranges)
+    labels, scores = _domain(labels), _domain(scores)
     if name == MULTICLASS:
         if labels or params or ranges or scores:
             raise FormulaError(f"{MULTICLASS} takes no labels, parameters or range of scores.")
@@ -167,5 +169,5 @@ def _check_values(values: Mapping[str, Any], ranges: Mapping[str, Domain]) -> No
             raise FormulaError(f"{name} = {values[name]} is outside its range, {ranges[name]}.")
 
 
-def _by_name(by_symbol: Mapping[Any, Any]) -> dict[str, Any]:
-    return {str(parameter(key)): value for key, value in by_symbol.items()}
+def _domain(given: Any) -> Domain | None:
+    return None if given is None else Domain.read(given)

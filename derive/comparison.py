@@ -10,12 +10,13 @@ from sympy import Expr, Symbol
 from derive.analysis import Loss, loss
 from derive.catalogue import CATALOGUE
 from derive.errors import FormulaError, suggestion
+from derive.formula.definition import by_name
 from derive.formula.domains import Domain, Region, exact
 from derive.formula.language import y, z
 from derive.formula.notation import plain
 from derive.formula.parser import parse
 from derive.formula.syntax import split_definitions
-from derive.formula.tokens import spelled, tokenize
+from derive.formula.tokens import tokenize
 from derive.proof.arithmetic.regions import within
 from derive.proof.definedness import refuse_undefined
 from derive.proof.equality import FREEDOMS, Difference, Link, Side, compare
@@ -94,8 +95,8 @@ def equal(
     otherwise. `up_to` may allow a "constant", a positive "factor", or recoded two-class "labels".
     """
     allowed = _freedoms(up_to)
-    values = {spelled(str(name)): exact(value) for name, value in (params or {}).items()}
-    region = {Symbol(spelled(str(x))): Domain.read(span) for x, span in (ranges or {}).items()}
+    values = {name: exact(value) for name, value in by_name(params).items()}
+    region = {Symbol(x): Domain.read(span) for x, span in by_name(ranges).items()}
     if labels is not None:
         region[y] = Domain.read(labels)
     if scores is not None:

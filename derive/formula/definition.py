@@ -7,9 +7,10 @@ from typing import Any
 
 from sympy import Expr, Symbol
 
-from derive.errors import FormulaError, suggestion
+from derive.errors import FormulaError, Place, suggestion
 from derive.formula.domains import NAMED, REAL, Domain, Region, exact
 from derive.formula.language import y, z
+from derive.formula.limits import check_derivatives
 from derive.formula.parser import FUNCTION_NAMES, Requirement, parse
 from derive.formula.tokens import spelled
 
@@ -53,6 +54,7 @@ def define(
         raise FormulaError(f"{twice.pop()} has both a value and a range. Give only one.")
     symbols = {str(symbol): symbol for symbol in (z, y, *given, *free)}
     general = parse(text, symbols)
+    check_derivatives(general.expression, z, Place(text, 0, len(text)))
     for unused in sorted(symbols.keys() - general.used - {"y"}):
         if unused == "z":
             raise FormulaError("The formula does not mention the score, z.")
@@ -76,6 +78,13 @@ def define(
         ranges=free,
         requirements=parsed.requirements,
     )
+
+
+def by_name(given: Any) -> dict[str, Any]:
+    """Parameters' values or ranges, whether they came under names or under symbols."""
+    if not isinstance(given, Mapping | None):
+        raise FormulaError(f"Give parameters by name, as in {{'delta': …}}, not as {given!r:.40}.")
+    return {spelled(str(key)): value for key, value in (given or {}).items()}
 
 
 def parameter(name: Any) -> Symbol:

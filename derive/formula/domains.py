@@ -58,6 +58,8 @@ class Domain:
                 return cls.between(low or None, high or None)
             case str():
                 return cls.named(given)
+            case set() | frozenset():
+                return cls.named(",".join(map(str, sorted(map(exact, given)))))
             case (low, high):
                 return cls.between(low, high)
         raise FormulaError(f"{given!r} is not a domain. Give a name or a pair (low, high).")

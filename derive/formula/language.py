@@ -6,6 +6,7 @@ decide or spoil has an inert head of our own.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -86,7 +87,9 @@ class Inert(Function):
 
     def _eval_evalf(self, prec: int) -> Expr | None:
         if self.func is erfc:
-            return sympy.erfc(*self.args)._eval_evalf(prec)
+            with suppress(OverflowError):  # mpmath's, past 1e154
+                return sympy.erfc(*self.args)._eval_evalf(prec)
+            return None
         return ROWS[self.func].meaning(*self.args)._eval_evalf(prec)
 
 

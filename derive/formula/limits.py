@@ -2,13 +2,14 @@
 
 from functools import cache
 
-from sympy import Add, Expr, Mul, Pow, Rational, log
+from sympy import Add, Expr, Mul, Pow, Rational, Symbol, log
 
 from derive.errors import Place
 from derive.formula.language import unfold
 
 MOST_OPERATIONS = 2000
 MOST_UNFOLDED_OPERATIONS = 100_000
+MOST_DIFFERENTIATED_OPERATIONS = 100_000
 LARGEST_POWER = 1000
 MOST_DIGITS = 2000
 LARGEST_CONSTANT_EXPONENT = 10**6
@@ -82,4 +83,24 @@ def check_cases(expression: Expr, place: Place) -> None:
         raise place.error(
             f"Written out case by case, this has over {MOST_UNFOLDED_OPERATIONS:,} operations, "
             "the limit. Nest fewer of abs, max, min, clip and where."
+        )
+
+
+def check_derivatives(expression: Expr, x: Symbol, place: Place) -> None:
+    """A product of n factors has a second derivative of n² terms, each nearly as long."""
+
+    @cache
+    def sizes(part: Expr) -> tuple[int, int, int]:
+        """About how many operations `part` and its first two derivatives have."""
+        if not part.args:
+            return 1, int(part == x), 0
+        inner = [sizes(argument) for argument in part.args]
+        size, first, second = map(sum, zip(*inner, strict=True))
+        copies = 0 if part.is_Add else sum(slope > 0 for _, slope, _ in inner)
+        return size + 1, first + copies * size, second + copies * (copies * size // 2 + first)
+
+    if sizes(expression)[2] > MOST_DIFFERENTIATED_OPERATIONS:
+        raise place.error(
+            f"Differentiated twice, this has over {MOST_DIFFERENTIATED_OPERATIONS:,} operations, "
+            "the limit. Multiply fewer factors, or nest fewer functions."
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
-from sympy import Add, E, Expr, Rational, S, Symbol, oo, pi
+from sympy import Add, E, Expr, Rational, S, Symbol, count_ops, oo, pi
 
 from derive.errors import FormulaError, Place, suggestion
 from derive.formula import limits
@@ -120,14 +120,17 @@ class _Builder:
         self.used: set[str] = set()
         self.operations = 0
 
-    def build(self, node: Node, scope: _Scope) -> Expr:
-        node = replace(node, place=scope.shorthand or node.place)
-        self.operations += 1
+    def count(self, operations: int) -> None:
+        self.operations += operations
         if self.operations > limits.MOST_OPERATIONS:
             raise FormulaError(
-                "With its definitions written out, the formula has over "
+                "With its definitions and derivatives written out, the formula has over "
                 f"{limits.MOST_OPERATIONS:,} operations, the limit."
             )
+
+    def build(self, node: Node, scope: _Scope) -> Expr:
+        node = replace(node, place=scope.shorthand or node.place)
+        self.count(1)
         scope = replace(scope, depth=scope.depth + 1)
         if scope.depth > DEEPEST_NESTING:
             raise too_deep(node.place)
@@ -259,7 +262,10 @@ class _Builder:
         else:
             self.require(base, ">=", scope, place)
             self.require(exponent, ">=", scope.given(equals(base, 0)), place)
-        return _real(base**exponent, place)
+        try:
+            return _real(base**exponent, place)
+        except ValueError:  # SymPy fails to factor some long numbers that lie near a square
+            raise place.error("Round the number under this root to fewer digits.") from None
 
     def derivative(
         self, scope: _Scope, place: Place, f: Expr, x: Expr, order: Expr = S.One
@@ -270,6 +276,8 @@ class _Builder:
                 f"most {limits.HIGHEST_DERIVATIVE}."
             )
         for _ in range(order):
+            self.count(count_ops(f))
+            limits.check_derivatives(f, x, place)
             slope, mirror = f.diff(x), {x: -x}
             limits.check_cases(slope, place)
             if unfold(f).has(branch):
