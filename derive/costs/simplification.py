@@ -14,7 +14,7 @@ from derive.formula.language import cosh, less, maximum, minimum, sigmoid, sinh,
 from derive.formula.notation import unicode
 
 # Factoring a larger polynomial is slow, and its result no easier to read.
-MOST_TERMS, MOST_LETTERS = 200, 8
+MOST_TERMS, MOST_LETTERS, MOST_DIGITS = 200, 8, 40
 MOST_OPERATIONS = 300
 
 Rewrite = Callable[[Expr], Expr]
@@ -126,7 +126,7 @@ def _collected(expression: Expr) -> Expr:
     for keep_residuals in (True, False):
         letters: dict[Expr, Dummy] = {}
         fraction = _masked(expression, letters, keep_residuals)
-        if len(letters) <= MOST_LETTERS and _terms(fraction) <= MOST_TERMS:
+        if len(letters) <= MOST_LETTERS and _is_small(fraction):
             unmasked = {letter: part for part, letter in letters.items()}
             for form in (sympy.expand(fraction), sympy.factor(fraction)):
                 forms.append(_turned_like(form.xreplace(unmasked), expression))
@@ -152,6 +152,12 @@ def _masked(part: Expr, letters: dict[Expr, Dummy], keep_residuals: bool) -> Exp
         whole, fraction = divmod(part.exp, 1)
         return _masked(part.base, letters, keep_residuals) ** whole * letter(part.base**fraction)
     return part if part.is_Atom else letter(part)
+
+
+def _is_small(fraction: Expr) -> bool:
+    numbers = fraction.atoms(Rational)
+    are_short = all(max(abs(number.p), number.q) < 10**MOST_DIGITS for number in numbers)
+    return are_short and _terms(fraction) <= MOST_TERMS
 
 
 def _terms(fraction: Expr) -> int:
