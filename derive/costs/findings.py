@@ -24,6 +24,16 @@ class Finding:
     def verdict(self) -> Verdict:
         return "refuted" if self.counterexample else "proved"
 
+    @property
+    def _parts(self) -> list[str | Derivation]:
+        opening = f"{self.label}. {self.title}", self.printed, self.counterexample
+        return [part for part in (*opening, *self.derivations, self.note) if part]
+
     def __str__(self) -> str:
-        parts = [f"{self.label}. {self.title}", self.printed, self.counterexample]
-        return "\n".join(str(part) for part in [*parts, *self.derivations, self.note] if part)
+        return "\n".join(map(str, self._parts))
+
+    def __repr__(self) -> str:
+        return f"<{self.label}. {self.title}>"
+
+    def _repr_markdown_(self) -> str:
+        return "\n\n".join(p if isinstance(p, str) else p._repr_markdown_() for p in self._parts)
