@@ -1,10 +1,21 @@
 """Write output so that a failure or Ctrl-C leaves earlier files as they were."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from uuid import uuid4
 
 from verify.errors import InputError
+
+
+def require_writable(folder: Path) -> None:
+    """Fail before a long job, not after it, if its output could not be written to `folder`."""
+    try:
+        nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise _cannot_write(folder, error) from error
 
 
 def write_atomically(contents: Mapping[Path, str | bytes]) -> None:
@@ -20,9 +31,12 @@ def write_atomically(contents: Mapping[Path, str | bytes]) -> None:
         for path, draft in staged.items():
             draft.replace(path)
     except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror}. Choose another place with --out."
-        ) from error
+        raise _cannot_write(path, error) from error
     finally:
-        for draft in filter(Path.exists, staged.values()):
-            draft.unlink()
+        for draft in staged.values():
+            with suppress(OSError):  # it was moved in, or never made
+                draft.unlink()
+
+
+def _cannot_write(path: Path, error: OSError) -> InputError:
+    return InputError(f"Cannot write {path}: {error.strerror}. Choose another place with --out.")

@@ -31,11 +31,13 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Outcome:
-    from verify.files import write_atomically
+    from verify.files import require_writable, write_atomically
     from verify.report import build_report, render
 
     with console(stderr=True).status("reading") as status:
         loss, functions, data = _subject(arguments)
+        folder = arguments.out or Path("reports", _folder_name(arguments, loss, data))
+        require_writable(folder)
         document = build_report(
             loss,
             functions,
@@ -45,7 +47,6 @@ def run(arguments: Namespace) -> Outcome:
             seed=arguments.seed,
             progress=status.update,
         )
-        folder = arguments.out or Path("reports", _folder_name(arguments, loss, data))
         files = {folder / path: content for path, content in render(document).items()}
         write_atomically(files)
     written = [str(path) for path in files if path.parent == folder]
