@@ -51,8 +51,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("\nlossproof: interrupted", file=sys.stderr)
         return Status.INTERRUPTED
-    except BrokenPipeError:
-        return Status.DONE
     except _bad_input() as error:
         print(f"lossproof: {error}", file=sys.stderr)
         return Status.BAD_INPUT

@@ -1,9 +1,12 @@
 """What a command hands back, and how it reaches the terminal."""
 
+import os
+import sys
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any
 
+from verify.errors import InputError
 from verify.strict_json import json_text
 
 if TYPE_CHECKING:
@@ -31,10 +34,20 @@ class Outcome:
     status: int = Status.DONE
 
     def show(self, as_json: bool) -> None:
-        if as_json:
-            print(json_text(self.json))
-        else:
-            console().print(self.display)
+        try:
+            print(json_text(self.json) if as_json else self._text(), flush=True)
+        except OSError as error:
+            # Python flushes once more as it exits, and would complain again.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            if not isinstance(error, BrokenPipeError):  # as after `| head`, which is no fault
+                raise InputError(f"Cannot write the output: {error.strerror}.") from error
+
+    def _text(self) -> str:
+        """Without the spaces that pad a table's lines, which wrap when the text is pasted."""
+        screen = console()
+        with screen.capture() as captured:
+            screen.print(self.display)
+        return "\n".join(line.rstrip() for line in captured.get().splitlines())
 
 
 def console(stderr: bool = False) -> "Console":
