@@ -10,7 +10,7 @@ _FOOTNOTE = (
     "also called the logistic loss; K classes are multinomial."
 )
 _CONVEX = {"proved": "yes", "refuted": "no", "unknown": "unknown"}
-_ROOM_FOR_USES = 110
+_ROOM_FOR_FACTS, _ROOM_FOR_USES = 72, 110
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -19,22 +19,23 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> Outcome:
     from rich.console import Group
+    from rich.padding import Padding
     from rich.table import Table
 
-    rows = _rows()
+    rows, width = _rows(), console().width
     last = "formula" if arguments.formulas else "use"
-    is_wide = console().width >= _ROOM_FOR_USES
+    is_wide = width >= _ROOM_FOR_USES
     table = Table("loss", "labels", "convex", "curvature", *[last] * is_wide, box=None)
-    table.columns[0].overflow = "fold"
+    paragraphs: list[Any] = []
     for row in rows:
         defaults = ", ".join(f"{name}={value:g}" for name, value in row["parameters"].items())
         name = f"{row['name']}({defaults})" if defaults else row["name"]
         facts = row["labels"], _CONVEX[row["convexity"]], f"{row['curvature']:.4g}"
-        if is_wide:
-            table.add_row(name, *facts, row[last])
-        else:
-            table.add_row(f"{name}\n  {row[last]}" if arguments.formulas else name, *facts)
-    return Outcome(rows, Group(table, "", _FOOTNOTE))
+        table.add_row(name, *facts, *[row[last]] * is_wide)
+        summary = "labels {}; convex {}; curvature {}".format(*facts)
+        paragraphs += [name, Padding(f"{row[last]}\n{summary}", (0, 0, 0, 2))]
+    fits = is_wide or (width >= _ROOM_FOR_FACTS and not arguments.formulas)
+    return Outcome(rows, Group(*([table] if fits else paragraphs), "", _FOOTNOTE))
 
 
 def _rows() -> list[dict[str, Any]]:
