@@ -1,0 +1,106 @@
+"""Rough handling ends in a right result, or in a quick and clear error."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+
+import numpy as np
+import pytest
+
+import derive
+import verify
+from derive.catalogue import CATALOGUE
+
+
+def nested(pattern, times, inside):
+    return nested(pattern, times - 1, pattern.replace("@", inside)) if times else inside
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "*".join(f"(z + {k})" for k in range(200)),
+        nested("diff(@, z, 4)", 10, "exp(tanh(z))"),
+        f"diff({nested('sigmoid(@)', 12, 'z')}, z, 4)",
+    ],
+    ids=["long product", "nested diff", "diff of a deep formula"],
+)
+def test_a_formula_whose_derivatives_explode_is_refused(text):
+    with pytest.raises(derive.FormulaError, match="the limit"):
+        derive.loss(text)
+
+
+@pytest.mark.parametrize("text", ["exp(1e300*z) + exp(1e-300*z) - y*z", "z^2 + Phi(1e300) + y"])
+def test_extreme_numbers_are_derived(text):
+    assert "∇²g" in str(derive.loss(text, "real").hessian)
+
+
+def test_a_root_that_sympy_cannot_take_is_refused():
+    with pytest.raises(derive.FormulaError, match="Round the number"):
+        derive.loss("z*hypot(2, 1e-300)")
+
+
+def test_arguments_of_another_type_are_read_or_refused():
+    assert derive.loss("y*z", labels={1, -1}).formula.labels.name == "-1,1"
+    with pytest.raises(derive.FormulaError, match="not a domain"):
+        derive.loss("hinge", labels=np.array([0, 1]))
+    with pytest.raises(derive.FormulaError, match="by name"):
+        derive.loss("focal", params=[("gamma", 2)])
+    with pytest.raises(derive.FormulaError, match="by name"):
+        derive.equal("t", "abs(t)", ranges="positive")
+
+
+@pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
+def test_a_missing_booster_says_how_to_install_it(library, monkeypatch):
+    monkeypatch.setitem(sys.modules, library, None)
+    with pytest.raises(ImportError, match=rf"pip install .lossproof\[{library}\]"):
+        getattr(import_module("verify.boosting"), f"{library}_objective")("softmax")
+
+
+@pytest.mark.parametrize("module", ["verify.estimators", "verify.boosting.estimators"])
+def test_missing_scikit_learn_says_how_to_install_it(module, monkeypatch):
+    monkeypatch.setitem(sys.modules, "sklearn", None)
+    monkeypatch.delitem(sys.modules, module, raising=False)
+    with pytest.raises(ImportError, match=r"pip install .lossproof\[sklearn\]"):
+        import_module(module)
+
+
+def test_a_folder_that_cannot_be_written_is_refused_before_the_work(
+    lossproof, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("verify.report.build_report", lambda *_, **__: pytest.fail("too late"))
+    (tmp_path / "file").touch()
+    result = lossproof("report", "--out", tmp_path / "file" / "folder")
+    assert result.status == 2
+    assert "Cannot write" in result.err
+
+
+def test_a_closed_pipe_does_not_change_the_exit_status():
+    reader, writer = os.pipe()
+    os.close(reader)
+    program = "from verify.cli import main; raise SystemExit(main(['equal', 'x', '2*x', '--json']))"
+    with os.fdopen(writer) as closed:
+        run = subprocess.run([sys.executable, "-c", program], stdout=closed, stderr=subprocess.PIPE)
+    assert (run.returncode, run.stderr) == (1, b"")
+
+
+def test_a_narrow_terminal_keeps_names_whole(lossproof, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "50")
+    listed = lossproof("list").out
+    assert all(name in listed for name in CATALOGUE)
+    assert max(map(len, listed.splitlines())) <= 50
+
+
+def test_threads_get_their_own_answers():
+    def facts(scale):
+        loss = derive.loss(f"log(1 + exp(-{scale}*y*z))", "-1,1")
+        at_zero = verify.functions(loss).second_derivative(0, 1)
+        return loss.convexity.verdict, loss.curvature.exact * 4, at_zero * 4
+
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(facts, range(2, 6)))
+    assert found == [("proved", k * k, k * k) for k in range(2, 6)]
