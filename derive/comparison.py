@@ -103,11 +103,12 @@ def equal(
         region[z] = Domain.read(scores).interior
     stated = _with_losses(_texts(sides), values, region)
     losses = [side.formula for side in stated if isinstance(side, Loss)]
-    own_labels = region.get(y)
+    own_labels, given = region.get(y), values
     for formula in losses:
         values = {str(name): value for name, value in formula.values.items()} | values
         region = _narrowed(region, formula.region)
-    read = list(_read(stated, values, region, own_labels))
+    settled = [_settled(s, given, own_labels) if isinstance(s, Loss) else s for s in stated]
+    read = list(_read(settled, values, region, own_labels))
     return Equality(tuple(compare(a, b, region, allowed) for a, b in pairwise(read)))
 
 
@@ -167,8 +168,20 @@ def _narrowed(region: Region, other: Region) -> dict[Symbol, Domain]:
     return merged
 
 
+def _settled(side: Loss, values: Mapping[str, Expr], labels: Domain | None) -> Side:
+    """The labels and values given for the comparison hold for a loss, too."""
+    formula = side.formula
+    given = {x: values[str(x)] for x in formula.region if str(x) in values}
+    for x, value in given.items():
+        if value not in formula.region[x]:
+            raise FormulaError(f"{x} = {value} is outside its range, {formula.region[x]}.")
+    if labels is None or not within({y: labels}, {y: formula.labels}):
+        labels = formula.labels
+    return Side(side.name, formula.expression.xreplace(given), labels)
+
+
 def _read(
-    sides: list[str | Loss], values: Mapping[str, Expr], region: Region, labels: Domain | None
+    sides: list[str | Side], values: Mapping[str, Expr], region: Region, labels: Domain | None
 ) -> Iterator[Side]:
     """A definition made in one side holds in those that follow."""
     sources, definitions = {}, ""
@@ -182,8 +195,8 @@ def _read(
     variables = {name for name in used if len(name) == 1 or not set(name) <= used | declared}
     names = {name: Symbol(name) for name in variables | declared} | dict(values)
     for index, side in enumerate(sides):
-        if isinstance(side, Loss):
-            yield Side(side.name, side.formula.expression, side.formula.labels)
+        if isinstance(side, Side):
+            yield side
         else:
             parsed = parse(sources[index], names)
             refuse_undefined(parsed.requirements, region, _ADVICE)
