@@ -66,7 +66,7 @@ def check_exponent(argument: Expr, place: Place) -> None:
 
 def _check_constant(exponent: Expr, place: Place) -> None:
     size = abs(exponent.evalf(5)) if exponent.is_number else None
-    if size is not None and size.is_Number and size > LARGEST_CONSTANT_EXPONENT:
+    if size is not None and size.is_Float and size > LARGEST_CONSTANT_EXPONENT:
         raise place.error(
             f"A constant exponent may be at most {LARGEST_CONSTANT_EXPONENT:,} in size."
         )

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
-from sympy import Add, E, Expr, Rational, S, Symbol, count_ops, oo, pi
+from sympy import Abs, Add, E, Expr, Rational, S, Symbol, count_ops, oo, pi
 
 from derive.errors import FormulaError, Place, suggestion
 from derive.formula import limits
 from derive.formula.domains import exact
 from derive.formula.language import (
     FUNCTIONS,
+    absolute,
     at_most,
     both,
     branch,
@@ -263,7 +264,8 @@ class _Builder:
             self.require(base, ">=", scope, place)
             self.require(exponent, ">=", scope.given(equals(base, 0)), place)
         try:
-            return _real(base**exponent, place)
+            # SymPy writes the root of a squared constant with an Abs of its own.
+            return _real((base**exponent).replace(Abs, absolute), place)
         except ValueError:  # SymPy fails to factor some long numbers that lie near a square
             raise place.error("Round the number under this root to fewer digits.") from None
 
