@@ -104,3 +104,13 @@ def test_threads_get_their_own_answers():
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(facts, range(2, 6)))
     assert found == [("proved", k * k, k * k) for k in range(2, 6)]
+
+
+def test_a_constant_very_near_one_is_not_taken_for_a_huge_power():
+    assert "sigmoid(200)" in derive.loss("z^2*log(sigmoid(200))^2").name
+
+
+def test_the_catalogue_is_reached_from_the_package():
+    program = "import verify; print(verify.losses.softmax.problem([[1], [2]], [1, -1]))"
+    run = subprocess.run([sys.executable, "-X", "utf8", "-c", program], capture_output=True)
+    assert run.stdout.decode().strip() == "<Problem softmax, 2 × 1>"

@@ -20,9 +20,12 @@ _HOMES = {
     "functions": "building",
     "train": "training",
 }
+_MODULES = ("boosting", "estimators", "losses")
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"verify.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'verify' has no attribute {name!r}")
     return getattr(import_module(f"verify.{_HOMES[name]}"), name)

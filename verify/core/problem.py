@@ -37,6 +37,10 @@ class Problem:
     # Whether the entries of X and y are known to be good. If not, each call checks as it goes.
     checked: bool = False
 
+    def __repr__(self) -> str:
+        rows, inputs = self.X.shape
+        return f"<Problem {self.functions.declared.name}, {rows:,} × {inputs:,}>"
+
     @property
     def X(self) -> Matrix:
         return self.sample.design.X
