@@ -114,3 +114,10 @@ def test_the_catalogue_is_reached_from_the_package():
     program = "import verify; print(verify.losses.softmax.problem([[1], [2]], [1, -1]))"
     run = subprocess.run([sys.executable, "-X", "utf8", "-c", program], capture_output=True)
     assert run.stdout.decode().strip() == "<Problem softmax, 2 × 1>"
+
+
+@pytest.mark.parametrize("text", ["where(z^4 > 0, z, 0)", "sign(z^5)", "sign(abs(z)^5)"])
+def test_a_seam_with_a_flat_switch_is_not_differentiated_blindly(text):
+    with pytest.raises(derive.FormulaError, match="no value at z = 0"):
+        derive.equal(f"diff({text}, z)", "1")
+    assert derive.equal("diff(abs(z^5), z)", "5*z^3*abs(z)")

@@ -5,10 +5,10 @@ ask whether a tanh is real. So symbols carry no assumptions, and each function t
 decide or spoil has an inert head of our own.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 import sympy
@@ -19,6 +19,8 @@ from derive.formula.domains import NAMED, REAL, Domain
 
 z = Symbol("z")
 y = Symbol("y")
+
+_SLOPES_OF_A_SWITCH = 3
 
 
 class branch(Function):
@@ -52,7 +54,7 @@ class branch(Function):
 
 def _case_to_the_right(x: Symbol, switch: Expr, negative: Expr, zero: Expr, positive: Expr) -> Expr:
     """Where the switch is zero, its own slopes say which case comes next."""
-    for order in (3, 2, 1):
+    for order in range(_SLOPES_OF_A_SWITCH, 0, -1):
         zero = branch(switch.diff(x, order), negative, zero, positive)
     return branch(switch, negative, zero, positive)
 
@@ -60,6 +62,18 @@ def _case_to_the_right(x: Symbol, switch: Expr, negative: Expr, zero: Expr, posi
 def from_the_right(expression: Expr, x: Symbol) -> Expr:
     """The same function, but with its limit from the right at each seam."""
     return unfold(expression).replace(branch, partial(_case_to_the_right, x))
+
+
+def unseen_gaps(expression: Expr, x: Symbol) -> Iterator[Expr]:
+    """Where a switch is too flat for its slopes to pick a case, these are 0 if the cases agree."""
+    for seam in sympy.ordered(unfold(expression).atoms(branch)):
+        switch, negative, zero, positive = seam.args
+        slopes = [switch.diff(x, order) for order in range(_SLOPES_OF_A_SWITCH + 1)]
+        if slopes[-1] == 0:  # a cubic that flat is constant
+            continue
+        for gap in (negative - zero, positive - zero):
+            for part in (gap, gap.diff(x)):
+                yield reduce(lambda rest, s: branch(s, 0, rest, 0), reversed(slopes), part)
 
 
 def _is_stepwise(expression: Expr) -> bool:

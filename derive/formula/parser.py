@@ -21,6 +21,7 @@ from derive.formula.language import (
     from_the_right,
     less,
     unfold,
+    unseen_gaps,
     where,
 )
 from derive.formula.syntax import COMPARISONS, DEEPEST_NESTING, Node, statements, too_deep
@@ -290,6 +291,8 @@ class _Builder:
                     (slope, -mirrored.diff(x).xreplace(mirror)),
                 ):
                     self.require(here - beside, "=", scope, place)
+                for gap in unseen_gaps(f, x):
+                    self.require(gap, "=", scope, place)
             f = slope
         return f
 
