@@ -3,6 +3,7 @@
 import pytest
 
 import derive
+from derive.errors import FormulaError
 
 
 @pytest.mark.parametrize(
@@ -21,3 +22,9 @@ def test_a_score_means_the_label_that_it_fits(text, labels, scores, expected):
 def test_a_local_minimum_is_not_called_the_best_score():
     # For y = 0.9 the slope is zero at z = -0.1, but the loss is lower at z = 0.9.
     assert derive.loss("z^2/2 + min(z, 0) - y*z", "real").meaning.expression is None
+
+
+@pytest.mark.parametrize("text", ["exp(log((exp(z) - z - 2)^2))", "1/(exp(z) - z - 2)^2"])
+def test_a_hole_where_a_square_touches_zero_is_found(text):
+    with pytest.raises(FormulaError, match=r"no value at z = 1\.146"):
+        derive.loss(text)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-from sympy import Expr, Symbol
+from sympy import Expr, Mul, Symbol
 
 from derive.formula.domains import REAL, Region
 from derive.proof.arithmetic.field import Field
@@ -96,5 +96,6 @@ def _on_line(search: Search, op: str, expression: Expr, x: Symbol, line: Region)
         yield from constant_zeros(search, search.derivative(expression, x, line), x, line)
     if op != "!=":
         yield from dips(search, expression, min(SIGNS[op] - ZERO), x, line[x])
-    if 0 not in SIGNS[op] and (root := crossing(search, expression, x, line)):
-        yield root
+    if 0 not in SIGNS[op]:  # a square touches zero where its base crosses it
+        bases = (f.base if f.is_Pow else f for f in Mul.make_args(expression) if f.has(x))
+        yield from filter(None, (crossing(search, base, x, line) for base in bases))
