@@ -153,7 +153,7 @@ def _fit(
         verdict, sign = decide(Relation(factor, ">", S.Zero, region), seconds)
         if verdict == "refuted":
             reason = f"The factor would have to be {unicode(factor)}, which is not always positive."
-            proof = sign and Derivation.ending_in("The factor is not positive", sign)
+            proof = Derivation.ending_in("The factor is not positive", sign) if sign else None
             return Link(left, right, verdict, reason, proof=proof)
     if step is None or verdict == "unknown" or (verdict == "refuted" and not is_forced):
         reason = (
