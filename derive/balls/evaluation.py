@@ -146,6 +146,8 @@ def _series(part: Expr, known: dict[Expr, arb_series], side: int) -> arb_series:
         result = _series_power(of(part.base), part.exp, of(part.exp))
     elif isinstance(part, branch):
         result = of(part.args[2 + _sign_beside(of(part.args[0]), side)])
+    elif part.func not in ROWS:
+        raise _NotSmoothError
     else:
         row, inner = ROWS[part.func], of(part.args[0])
         if row.series:

@@ -28,3 +28,44 @@ def test_a_local_minimum_is_not_called_the_best_score():
 def test_a_hole_where_a_square_touches_zero_is_found(text):
     with pytest.raises(FormulaError, match=r"no value at z = 1\.146"):
         derive.loss(text)
+
+
+@pytest.mark.parametrize("tiny", ["softplus(-1000) - exp(-2000)", "log(1 + exp(-200)) - exp(-300)"])
+def test_a_constant_whose_sign_sympy_gets_wrong_is_refused(tiny):
+    with pytest.raises(FormulaError, match="too near 0"):
+        derive.equal(f"sqrt(({tiny})^2)", tiny)
+
+
+def test_the_root_of_a_squared_constant_is_its_size():
+    assert derive.loss("z^2*sqrt((log(6) - log(2) - log(3) - 1e-300)^2)").convexity
+
+
+def test_a_comparison_of_losses_keeps_to_the_given_labels():
+    assert derive.equal("huber", "squared", labels=(0, 0.1), scores=(0, 0.1))
+    assert derive.equal("huber", "squared", labels=(0, 2), scores=(0, 0.1)).verdict == "refuted"
+
+
+def test_a_comparison_gives_its_values_to_a_loss_too():
+    scaled = derive.loss("a*z^2", ranges={"a": "positive"})
+    assert derive.equal(scaled, "2*z^2", params={"a": 2})
+    with pytest.raises(FormulaError, match="outside its range"):
+        derive.equal(scaled, "-z^2", params={"a": -1})
+
+
+@pytest.mark.parametrize(
+    ("text", "labels", "convex", "kinked"),
+    [
+        ("where(z == 1, 1, z^2)", "real", True, False),
+        ("where(exp(z) == z + 3, 0, z^2)", "real", False, True),
+        ("where(z == 1 and y == pi, 0, z^2)", "real", False, True),
+        ("sqrt(z^2 + y)", "positive", True, False),
+        ("sqrt(z^2 + y)", "nonnegative", True, True),
+        ("sqrt(exp(z) - 1 - z)", "real", False, True),
+        ("z^2 - 1e-300*abs(z - 1e300)", "real", False, True),
+    ],
+)
+def test_a_flaw_at_one_point_or_one_label_counts(text, labels, convex, kinked):
+    loss = derive.loss(text, labels)
+    assert loss.convexity.verdict == ("proved" if convex else "refuted")
+    assert bool(loss.kinks) == kinked
+    assert all(kink.kind != "unknown" for kink in loss.kinks)
