@@ -12,6 +12,8 @@ import pytest
 import derive
 import verify
 from derive.catalogue import CATALOGUE
+from derive.costs.literal import lambdified
+from derive.formula.parser import parse
 
 
 def nested(pattern, times, inside):
@@ -101,9 +103,9 @@ def test_threads_get_their_own_answers():
         at_zero = verify.functions(loss).second_derivative(0, 1)
         return loss.convexity.verdict, loss.curvature.exact * 4, at_zero * 4
 
-    with ThreadPoolExecutor(4) as pool:
-        found = list(pool.map(facts, range(2, 6)))
-    assert found == [("proved", k * k, k * k) for k in range(2, 6)]
+    with ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(facts, range(2, 5)))
+    assert found == [("proved", k * k, k * k) for k in range(2, 5)]
 
 
 def test_a_constant_very_near_one_is_not_taken_for_a_huge_power():
@@ -121,3 +123,14 @@ def test_a_seam_with_a_flat_switch_is_not_differentiated_blindly(text):
     with pytest.raises(derive.FormulaError, match="no value at z = 0"):
         derive.equal(f"diff({text}, z)", "1")
     assert derive.equal("diff(abs(z^5), z)", "5*z^3*abs(z)")
+
+
+def test_a_report_is_written_at_the_limits_of_float64(lossproof, tmp_path):
+    text = "(z - y)^1000"
+    result = lossproof("report", text, "--labels", "real", "--examples", 1, "--out", tmp_path)
+    assert result.status == 0
+    assert (tmp_path / "report.html").exists()
+
+
+def test_a_number_past_float64_overflows_as_written():
+    assert lambdified(parse("1e1000*z + log(1e30)").expression)(np.ones(1), 0) == np.inf

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
-from sympy import Expr, MatrixExpr, MatrixSymbol, lambdify
+from sympy import Expr, MatrixExpr, MatrixSymbol, Rational, lambdify
 
 from derive.costs.bounds import form_of
 from derive.costs.derivatives import gradient, has_seams, hessian
@@ -28,7 +28,11 @@ Array = NDArray[np.float64]
 
 def lambdified(formula: Expr) -> Callable[[Array, Array | float], Array]:
     """A formula as a function of scores and labels, with nothing done to make it stable."""
-    function = lambdify((z, y), unfold(formula), [_numpy_functions(), "scipy", "numpy"])
+    # NumPy takes an integer past 64 bits for an object, and cannot compute with it.
+    long = {n: n.evalf(17) for n in formula.atoms(Rational) if max(abs(n.p), n.q) >= 2**63}
+    function = lambdify(
+        (z, y), unfold(formula).xreplace(long), [_numpy_functions(), "scipy", "numpy"]
+    )
 
     @np.errstate(all="ignore")  # a piece that is not selected may have no value
     def evaluate(scores: Array, labels: Array | float) -> Array:

@@ -35,7 +35,7 @@ def given_step_size(case: Case) -> float:
     """1/L, where every step of that length stays among the scores that the loss takes."""
     lipschitz = given_lipschitz(case)
     given_that(case.subject.scores == REAL, "a step could leave the range of scores")
-    given_that(lipschitz > 0, "L is 0")
+    given_that(lipschitz > np.finfo(float).tiny, "L is 0, or too small to invert")
     exact(case, case.w, "cost")
     return 1 / lipschitz
 

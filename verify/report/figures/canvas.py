@@ -31,6 +31,7 @@ HALF, THIRD = (4.3, 3.3), (3.0, 2.8)  # inches, for a panel that takes this shar
 
 _DOTS_PER_INCH = 160
 _LONGEST_LABEL = 40
+_LARGEST_DRAWN = 1e150
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -112,6 +113,11 @@ def _power_of_ten(value: float) -> str:
 
 def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
+
+
+def drawable(values: Array) -> Array:
+    """NaN, which plots leave blank, for numbers so large that Matplotlib would overflow."""
+    return np.where(np.abs(values) < _LARGEST_DRAWN, values, np.nan)
 
 
 def padded(values: Array, points: int, margin: float = 0.08) -> Array:

@@ -13,6 +13,7 @@ from verify.report.figures.canvas import (
     Array,
     Frame,
     colour,
+    drawable,
     label_powers_of_ten,
 )
 
@@ -27,7 +28,7 @@ def draw_curves(axes: Any, curves: Curves, first_colour: int = 0) -> None:
     axes.set_axisbelow(True)
     for index, (label, (x, y)) in enumerate(curves.items()):
         style = {"color": colour(first_colour + index), "linestyle": _DASHES[index % len(_DASHES)]}
-        axes.plot(x, y, label=label or None, linewidth=1.7, **style)
+        axes.plot(x, drawable(y), label=label or None, linewidth=1.7, **style)
 
 
 def plot_curves(frame: Frame, curves: Curves, marks: Mapping[str, Array] | None = None) -> Panel:

@@ -45,8 +45,9 @@ def _from_the_low_side(grid: Grid) -> float:
 def plot_path(frame: Frame, grid: Grid, path: Array) -> Panel:
     axes = frame.axes()
     heights = np.ma.masked_invalid(grid.heights)
+    known = heights.compressed()
     # Levels at quantiles show the floor of a valley as well as its walls.
-    levels = np.unique(np.quantile(heights.compressed(), np.linspace(0, 1, 13) ** 2))
+    levels = np.unique(np.quantile(known, np.linspace(0, 1, 13) ** 2)) if known.size else known
     if len(levels) > 1:
         shades = _shades()(np.linspace(0.25, 1, len(levels) - 1))
         axes.contourf(grid.x, grid.y, heights, levels, colors=shades)

@@ -15,7 +15,7 @@ from verify.report.document import (
     prose,
 )
 from verify.report.examples.study import Study
-from verify.report.figures.canvas import THIRD, Frame, padded
+from verify.report.figures.canvas import THIRD, Frame, drawable, padded
 from verify.report.figures.lines import plot_histories
 from verify.report.figures.surfaces import Grid, plot_path
 from verify.report.sections.fit_pictures import curve_meaning, fitted_curve
@@ -112,4 +112,4 @@ def _path_figure(study: Study[Functions], run: Run, path: Array) -> Figure:
 
 def cost_grid(study: Study[Any], biases: Array, slopes: Array) -> Grid:
     heights = np.array([[study.cost(np.array([b, s])) for b in biases] for s in slopes])
-    return Grid(biases, slopes, np.where(np.isfinite(heights), heights, np.nan))
+    return Grid(biases, slopes, drawable(heights))

@@ -1,5 +1,6 @@
 """Newton's method beside gradient descent, and how the length of a step tells."""
 
+from sys import float_info
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,9 @@ def methods_section(study: Study[Any], *, misprint: bool = False) -> Section:
     """With `misprint`, one run takes the step that the false claim F3 would give."""
     lipschitz = global_lipschitz(study)
     lengths: dict[str, float | str] = (
-        {"step 1/L": 1 / lipschitz} if 0 < lipschitz < np.inf else {"line search": "search"}
+        {"step 1/L": 1 / lipschitz}
+        if float_info.min < lipschitz < np.inf
+        else {"line search": "search"}
     )
     blocks: list[Block] = []
     results: dict[str, Any] = {}
