@@ -31,9 +31,6 @@ class CostDerivative(Derivation):
     of_loss: Step  # that `pointwise` is the loss's derivative
     of_cost: Step  # the sum form
 
-    def __repr__(self) -> str:
-        return str(self)
-
 
 @lru_cache(maxsize=64)
 def gradient(formula: Formula, *, weighted: bool = False) -> CostDerivative:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, Literal
 
 from sympy import Expr, S, count_ops, exp, log, preorder_traversal
@@ -17,6 +18,7 @@ from derive.proof.steps import Derivation, Relation, Step
 from derive.results import Result, Verdict
 
 SECONDS = 3.0  # for each of a handful of questions
+MOST_LABELS = 12  # each takes up to two proofs, and a long formula suggests hundreds
 
 _NEAR_ZERO = Domain.between(0, 0.001, closed=False)
 
@@ -106,7 +108,7 @@ def _links(losses: list[Expr], ratio: Expr, region: Region) -> Iterator[Expr]:
 def _label(formula: Formula) -> Meaning:
     """If ℓ′(z, y) has the sign of m(z) − y, and m rises, z is the best score for the label m(z)."""
     derivative, region = differentiate(formula.expression, z), formula.region
-    for label in _labels_fitted(formula.expression, derivative, region):
+    for label in islice(_labels_fitted(formula.expression, derivative, region), MOST_LABELS):
         claims = [
             Relation(derivative * (label - y), ">=", S.Zero, region),
             Relation(differentiate(label, z), ">", S.Zero, region),

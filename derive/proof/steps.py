@@ -48,6 +48,12 @@ class Step:
     def reason(self) -> str:
         return self.note or self.rule
 
+    def __repr__(self) -> str:
+        return f"{self.claim}    ({self.reason})"
+
+    def _repr_markdown_(self) -> str:
+        return f"$$\n{self.claim.latex()}\n$$\n\n{self.reason}"
+
     def walk(self, seen: set[int] | None = None) -> Iterator["Step"]:
         """Every step of the proof, once, and each after its premises."""
         seen = set() if seen is None else seen
@@ -75,8 +81,7 @@ class Derivation:
         return [{"claim": str(s.claim), "rule": s.rule, "reason": s.reason} for s in self.steps]
 
     def _repr_markdown_(self) -> str:
-        steps = (f"$$\n{step.claim.latex()}\n$$\n\n{step.reason}" for step in self.steps)
-        return "\n\n".join([f"**{self.title}**", *steps])
+        return "\n\n".join([f"**{self.title}**", *(step._repr_markdown_() for step in self.steps)])
 
-    def __str__(self) -> str:
-        return "\n".join([self.title, *(f"  {s.claim}    ({s.reason})" for s in self.steps)])
+    def __repr__(self) -> str:
+        return "\n".join([self.title, *(f"  {step}" for step in self.steps)])

@@ -31,6 +31,9 @@ _MARKS = {
 
 
 class Worded:
+    def __init_subclass__(cls) -> None:
+        cls.__repr__ = cls.__str__  # type: ignore[assignment]  # or a dataclass shows its fields
+
     def words(self) -> Words:
         raise NotImplementedError
 
@@ -41,6 +44,9 @@ class Worded:
 
     def __str__(self) -> str:
         return text(self.words())
+
+    def _repr_latex_(self) -> str:
+        return f"${self.latex()}$"
 
 
 def text(words: Words) -> str:

@@ -31,9 +31,6 @@ class Statement(Worded):
     def words(self) -> Words:
         return [shown(self.left), self.op, shown(self.right)]
 
-    def _repr_latex_(self) -> str:
-        return f"${self.latex()}$"
-
 
 @dataclass(frozen=True)
 class CostClaim(Worded):
