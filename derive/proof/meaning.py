@@ -149,7 +149,7 @@ def _labels_fitted(loss: Expr, derivative: Expr, region: Region) -> Iterator[Exp
 
 
 def _decide(claims: list[Relation]) -> tuple[Verdict, list[Step]]:
-    steps = []
+    steps: list[Step] = []
     for claim in claims:
         verdict, step = decide(claim, SECONDS)
         if verdict == "refuted":
