@@ -69,3 +69,7 @@ def test_a_flaw_at_one_point_or_one_label_counts(text, labels, convex, kinked):
     assert loss.convexity.verdict == ("proved" if convex else "refuted")
     assert bool(loss.kinks) == kinked
     assert all(kink.kind != "unknown" for kink in loss.kinks)
+
+
+def test_the_softmax_cost_with_soft_labels_has_its_curvature():
+    assert str(derive.loss("log(1 + exp(-y*z))", (-1, 1)).curvature.exact) == "1/4"

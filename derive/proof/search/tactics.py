@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import combinations
 
-from sympy import Add, Expr, Symbol, count_ops, log, sqrt
+from sympy import Add, Expr, Function, Symbol, count_ops, log, sqrt
 
 from derive.formula.domains import REAL, Region
 from derive.formula.language import branch, erfc, unfold
@@ -82,7 +82,7 @@ def _inequality(search: Search, claim: Relation, normal: Expr, factors: list[Exp
     if len(factors) > 1:
         gap = Unsettled(factors[0], claim.region, True)
         return _divided(search, claim, divide(search, gap, names_in(expression)))
-    tactics = _by_affine_ends, _by_reduction, _by_grouping, _by_slope, _by_covering
+    tactics = _by_affine_ends, _by_reduction, _by_grouping, _by_slope, _by_covering, _by_parting
     steps = (search.briefly(0.6, partial(tactic, search, claim)) for tactic in tactics)
     return next(filter(None, steps), None)
 
@@ -177,6 +177,21 @@ def _by_reduction(search: Search, claim: Relation) -> Step | None:
             fewer = all(len(moving(factor, region)) < len(variables) for factor in factors)
             if fewer and (step := _divided(search, claim, change)):
                 return step
+    return None
+
+
+def _by_parting(search: Search, claim: Relation) -> Step | None:
+    """A change of variable after which no function mixes variables: u = yz in y²·σ′(yz)."""
+
+    def mixes(expression: Expr) -> bool:
+        return any(len(call.free_symbols) > 1 for call in expression.atoms(Function))
+
+    expression = difference(claim)
+    variables = moving(expression, claim.region)
+    for x, forward in _mixtures(expression, variables, claim.region) if mixes(expression) else ():
+        change = affine_change(x, forward, claim.region, variables)
+        if not mixes(change.of(expression)):
+            return _divided(search, claim, change)
     return None
 
 
