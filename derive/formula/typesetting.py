@@ -86,8 +86,8 @@ class Typesetter(ABC):
             return self.power("e", self(part.exp))
         if isinstance(part, Sum):
             text = self._factor(part.function, last=True)
-            for limits in part.limits:
-                text = self.sum(*map(self, limits), text)
+            for index, first, last in part.limits:
+                text = self.sum(self(index), self(first), self(last), text)
             return text
         return self._atom(part) if part.is_Atom else self._call(part)
 
