@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
-from sympy import Abs, Add, E, Expr, Rational, S, Symbol, count_ops, oo, pi
+from sympy import Abs, Add, E, Expr, Pow, Rational, S, Symbol, count_ops, oo, ordered, pi
 
 from derive.errors import FormulaError, Place, suggestion
 from derive.formula import limits
@@ -293,6 +293,10 @@ class _Builder:
                     self.require(here - beside, "=", scope, place)
                 for gap in unseen_gaps(f, x):
                     self.require(gap, "=", scope, place)
+            else:  # a root may have no slope at 0, and what follows could cancel that hole
+                for power in ordered(slope.atoms(Pow)):
+                    if power.exp.is_Rational and power.exp < 0:
+                        self.require(power.base, "!=", scope, place)
             f = slope
         return f
 

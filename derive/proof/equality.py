@@ -12,7 +12,7 @@ from derive.formula.language import y, z
 from derive.formula.notation import plain, unicode
 from derive.proof.arithmetic.regions import within
 from derive.proof.search import decide, normal_form, prove
-from derive.proof.search.samples import names_in, points
+from derive.proof.search.samples import names_in, points, samples
 from derive.proof.steps import Derivation, Relation
 from derive.proof.wording import assignments, decimals, text
 from derive.results import Verdict
@@ -103,8 +103,14 @@ def _compare(
         if links[-1].verdict == "proved":
             break
     if not links:
-        reason = f"The left is for labels in {left.labels}, and the right for {right.labels}."
-        return Link(left, right, "refuted", reason)
+        ours, theirs = (side.labels or region.get(y, REAL) for side in (left, right))
+        reason = f"The left is for labels in {ours}, and the right for {theirs}."
+        unshared = (
+            label
+            for label in (*samples(ours), *samples(theirs))
+            if (label in ours) != (label in theirs)
+        )
+        return Link(left, right, "refuted", reason, next(({y: label} for label in unshared), None))
     return min(links, key=lambda link: ("proved", "unknown", "refuted").index(link.verdict))
 
 
@@ -137,7 +143,7 @@ def _fit(
 ) -> Link:
     """One or two points fix the only constant and factor that could do, so they settle it."""
     a, b = left.expression, right.expression.xreplace({y: label})
-    moving = [z] if a.has(z) or b.has(z) else names_in(a, b)
+    moving = [z] if z in region or a.has(z) or b.has(z) else names_in(a, b)
     anchor = next(points(moving, region, 1))
     a0, b0 = (side.xreplace(anchor) if "constant" in up_to else S.Zero for side in (a, b))
     factor = _ratio(a - a0, b - b0, {*moving, y}, region) if "factor" in up_to else S.One

@@ -93,6 +93,7 @@ def test_no_freedom_makes_different_losses_equal(left, right):
         (("diff(abs(x), x)", "sign(x)"), "no derivative"),
         (("diff(sign(x), x)", "0"), "no derivative"),
         (("softmax", "softplus(-yz)"), r"Write y\*z"),
+        (("diff(sqrt(x^2), x)^2", "1"), "must not be zero"),
         (("x",), "from 2"),
     ],
 )
@@ -107,3 +108,12 @@ def test_the_command(lossproof):
     assert lossproof("equal", "2x", "x").status == 2
     refuted = lossproof("equal", "tanh(x)", "2*sigmoid(x) - 1", "--json")
     assert (refuted.status, refuted.json["witness"]) == (1, {"x": "1"})
+
+
+def test_losses_for_other_labels_differ_at_a_label_that_only_one_has():
+    assert derive.equal("softmax", "cross_entropy").witness == {sympy.Symbol("y"): -1}
+
+
+def test_a_constant_may_hold_the_label_when_the_score_cancels():
+    left, right = (derive.loss(text, "real") for text in ("z - z + y", "z - z + y^2"))
+    assert derive.equal(left, right, up_to="constant")
