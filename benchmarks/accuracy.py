@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 import torch
 from sklearn import _loss as sklearn_loss
-from sympy import Expr
+from sympy import Expr, Piecewise
 
 import derive
 import verify
@@ -23,7 +23,7 @@ from benchmarks.timing import duration, print_table
 from derive.balls.contract import accurate_range
 from derive.costs.literal import lambdified
 from derive.formula import language
-from derive.formula.language import ROWS, differentiate, unfold
+from derive.formula.language import ROWS, branch, unfold
 from verify.core import Array, Functions
 
 jax.config.update("jax_enable_x64", True)
@@ -97,7 +97,12 @@ def points(f: Functions) -> tuple[Array, Array]:
 
 
 def by_lambdify(expression: Expr, z: Array, y: Array) -> list[Array]:
-    forms = [expression, *(differentiate(unfold(expression), language.z, k) for k in (1, 2))]
+    def piecewise(switch: Expr, negative: Expr, zero: Expr, positive: Expr) -> Expr:
+        return Piecewise((negative, switch < 0), (positive, switch > 0), (zero, True))
+
+    value = unfold(expression).replace(branch, piecewise)
+    slope = value.diff(language.z)
+    forms = [value, slope, slope.diff(language.z)]
     return [np.broadcast_to(lambdified(form)(z, y), z.shape) for form in forms]
 
 

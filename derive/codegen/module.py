@@ -12,7 +12,7 @@ from sympy import Expr, Symbol
 from derive.analysis import Loss
 from derive.catalogue import CATALOGUE
 from derive.codegen.forms import choice, slow
-from derive.codegen.printer import WIDTH, FormPrinter, in_words
+from derive.codegen.printer import WIDTH, FormPrinter, in_words, number_source
 from derive.codegen.stabiliser import Stabilised, stabilise
 from derive.formula.definition import Formula, define
 from derive.formula.domains import REAL, Domain
@@ -170,7 +170,7 @@ def literal(data: Any, used: float = 0, indent: str = "") -> str:
         case str():
             return json.dumps(data, ensure_ascii=not data.isprintable())
         case float():
-            return repr(data).replace("inf", "np.inf").replace("nan", "np.nan")
+            return number_source(data)
         case dict():
             return _listed("{}", [(f"{literal(k)}: ", v) for k, v in data.items()], used, indent)
         case list():

@@ -178,10 +178,14 @@ class FormPrinter(NumPyPrinter):
     _print_Integer = _print_Zero = _print_Half = _print_Rational
 
     def _print_Float(self, number: Float) -> str:
-        return repr(float(number)).replace("inf", "np.inf").replace("e+", "e")
+        return number_source(float(number))
 
     def _module_format(self, name: str, register: bool = True) -> str:
         return name.replace("numpy.", "np.")
+
+
+def number_source(number: float) -> str:
+    return repr(number).replace("inf", "np.inf").replace("e+", "e")
 
 
 def _signed_terms(form: Expr) -> list[tuple[str, Expr]]:
@@ -236,7 +240,7 @@ def _uses(forms: Sequence[Expr]) -> Counter[Expr]:
 
 def _horner(coefficients: Sequence[Expr]) -> list[str]:
     """Horner's rule, from the last coefficient down, two to a line."""
-    *rest, last = (repr(float(c)) for c in coefficients)
+    *rest, last = (number_source(float(c)) for c in coefficients)
     lines, inner = [], last
     while len(rest) > 2:
         *rest, first, second = rest

@@ -44,4 +44,4 @@ NAMES = [
 ]
 
 # Of these modules and of what they were made from.
-FINGERPRINT = "331da74ac956a8530fe0a5c3fa30182878864c8075676e81853b2f94ca67b554"
+FINGERPRINT = "a83657d78769ab17307a71af3a0ac7c79f8ee6247a7f5fb53de54cd1744098f7"
