@@ -8,7 +8,7 @@ decide or spoil has an inert head of our own.
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache, partial, reduce
+from functools import cache, lru_cache, partial, reduce
 from typing import Any
 
 import sympy
@@ -37,13 +37,12 @@ class branch(Function):
             return cases[0]
         if isinstance(switch, branch) and _is_stepwise(switch):
             inner, *steps = switch.args
-            return branch(inner, *(branch(step, *cases) for step in steps))
+            return cls(inner, *(cls(step, *cases) for step in steps))
         return None
 
     def _eval_derivative(self, x: Symbol) -> Expr:
         """At a seam, the derivative from the right."""
-        switch, *cases = self.args
-        return _case_to_the_right(x, from_the_right(switch, x), *(c.diff(x) for c in cases))
+        return from_the_right(self, x, 1)
 
     def _eval_evalf(self, prec: int) -> Expr | None:
         switch = self.args[0]._evalf(prec)
@@ -52,16 +51,38 @@ class branch(Function):
         return branch(sympy.sign(switch), *self.args[1:])._evalf(prec)
 
 
+class _settled(branch):
+    """A branch whose case stays the same just to the right, so only its cases have slopes."""
+
+    def _eval_derivative(self, x: Symbol) -> Expr:
+        switch, *cases = self.args
+        return _settled(switch, *(case.diff(x) for case in cases))
+
+
 def _case_to_the_right(x: Symbol, switch: Expr, negative: Expr, zero: Expr, positive: Expr) -> Expr:
     """Where the switch is zero, its own slopes say which case comes next."""
     for order in range(_SLOPES_OF_A_SWITCH, 0, -1):
-        zero = branch(switch.diff(x, order), negative, zero, positive)
-    return branch(switch, negative, zero, positive)
+        zero = _settled(switch.diff(x, order), negative, zero, positive)
+    return _settled(switch, negative, zero, positive)
 
 
-def from_the_right(expression: Expr, x: Symbol) -> Expr:
-    """The same function, but with its limit from the right at each seam."""
-    return unfold(expression).replace(branch, partial(_case_to_the_right, x))
+def from_the_right(expression: Expr, x: Symbol, order: int = 0) -> Expr:
+    """The function, or a derivative of it, with its limit from the right at each seam."""
+    settled = _with_branches(unfold(expression), partial(_case_to_the_right, x))
+    for _ in range(order):
+        settled = settled.diff(x)
+    return _with_branches(settled, branch)
+
+
+def _with_branches(expression: Expr, build: Callable[..., Expr]) -> Expr:
+    """Build each branch anew, from the inside out, and a part that is repeated only once."""
+
+    @cache
+    def rebuilt(part: Expr) -> Expr:
+        head = build if isinstance(part, branch) else part.func
+        return head(*map(rebuilt, part.args)) if part.args else part
+
+    return rebuilt(expression)
 
 
 def unseen_gaps(expression: Expr, x: Symbol) -> Iterator[Expr]:
@@ -240,6 +261,8 @@ def elementary(expression: Expr) -> Expr:
 
 def differentiate(expression: Expr, x: Symbol, order: int = 1) -> Expr:
     """The derivative in `x`; at a seam, the one from the right."""
+    if order > 1 and unfold(expression).has(branch):
+        return from_the_right(expression, x, order)
     for _ in range(order):
         expression = expression.diff(x)
     return expression

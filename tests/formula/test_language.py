@@ -6,7 +6,8 @@ from scipy import special
 from sympy import Rational
 
 from derive.balls.evaluation import ball, enclose, precision, taylor
-from derive.formula.language import FUNCTIONS, z
+from derive.formula.language import FUNCTIONS, differentiate, z
+from derive.formula.parser import parse
 
 POINTS = [Rational(n, 4) for n in (-9, -3, 0, 1, 3, 11)]
 SMOOTH = [name for name, row in FUNCTIONS.items() if not row.piecewise]
@@ -35,3 +36,14 @@ def test_the_numpy_form_agrees_with_the_balls(name):
         with precision(128):
             exact = float(enclose(row.head(z, *others), {z: ball(point)}))
         assert numeric(*map(float, [point, *others])) == pytest.approx(exact, rel=1e-14, abs=0)
+
+
+def test_a_second_derivative_through_nested_seams_is_the_one_from_the_right():
+    clipped = parse("p = clip(sigmoid(z), 1/10, 1/2); -log(p) - log(1 - p)/3").expression
+    second = differentiate(clipped, z, 2)
+    for point in POINTS:
+        with precision(128):
+            at = {z: ball(point)}
+            assert float(enclose(second, at)) == pytest.approx(
+                float(taylor(clipped, z, at, 2, side=1)[2]), rel=1e-14, abs=1e-30
+            )
