@@ -11,8 +11,9 @@ from derive.errors import FormulaError, Place, suggestion
 from derive.formula.domains import NAMED, REAL, Domain, Region, exact
 from derive.formula.language import y, z
 from derive.formula.limits import check_derivatives
-from derive.formula.parser import FUNCTION_NAMES, Requirement, parse
+from derive.formula.parser import Requirement, parse
 from derive.formula.tokens import spelled
+from derive.formula.vocabulary import FUNCTION_NAMES
 
 # A parameter becomes a keyword argument of the numeric functions, beside these.
 _RESERVED = {"z", "y", "w", "X", "v", "bias", "l2", "sample_weight", "np", "special", "pi", "self"}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
-from sympy import Abs, Add, E, Expr, Pow, Rational, S, Symbol, count_ops, oo, ordered, pi
+from sympy import Abs, Add, E, Expr, Pow, Rational, S, Symbol, count_ops, oo, ordered
 
 from derive.errors import FormulaError, Place, suggestion
 from derive.formula import limits
@@ -25,31 +25,7 @@ from derive.formula.language import (
     where,
 )
 from derive.formula.syntax import COMPARISONS, DEEPEST_NESTING, Node, statements, too_deep
-
-CONSTANTS = {"pi": pi, "e": E, "E": E}
-
-# Other libraries' names for our functions, and functions that are a short formula in ours.
-_ALIASES = {
-    **{"ln": "log", "fabs": "abs", "absolute": "abs", "sgn": "sign", "clamp": "clip"},
-    **{"maximum": "max", "minimum": "min", "arctan": "atan", "power": "pow", "ifelse": "where"},
-    **{"expit": "sigmoid", "sigma": "sigmoid", "logistic": "sigmoid"},
-    **{"ndtr": "Phi", "pnorm": "Phi"},
-    **{name.title(): name for name in ("abs", "max", "min", "log", "exp", "sqrt")},
-}
-_SHORTHANDS = {
-    "sqrt": "a^(1/2)",
-    "square": "a^2",
-    "relu": "max(0, a)",
-    "log2": "log(a)/log(2)",
-    "log10": "log(a)/log(10)",
-    "logsigmoid": "log(sigmoid(a))",
-    "log_sigmoid": "log(sigmoid(a))",
-    "logaddexp": "log(exp(a) + exp(b))",
-    "hypot": "sqrt(a^2 + b^2)",
-    "sech": "1/cosh(a)",
-    "asinh": "log(a + sqrt(a^2 + 1))",
-}
-FUNCTION_NAMES = {*filter(str.isidentifier, FUNCTIONS), *_SHORTHANDS, "pow", "diff"} - {"and", "or"}
+from derive.formula.vocabulary import ALIASES, CONSTANTS, FUNCTION_NAMES, SHORTHANDS
 
 _COMPARE: dict[str, Callable[[Expr, Expr], Expr]] = {
     "<": less,
@@ -199,14 +175,14 @@ class _Builder:
         return left
 
     def call(self, node: Node, scope: _Scope) -> Expr:
-        name, operands = _ALIASES.get(node.text, node.text), node.operands
+        name, operands = ALIASES.get(node.text, node.text), node.operands
         if name == "(":
             return self.build(operands[0], scope)
         self.check_call(name, node, scope)
-        if name in _SHORTHANDS:
+        if name in SHORTHANDS:
             arguments = {k: (operand, scope) for k, operand in zip("ab", operands, strict=False)}
             inner = replace(scope, definitions=arguments, shorthand=node.place)
-            return self.build(statements(_SHORTHANDS[name])[0][1], inner)
+            return self.build(statements(SHORTHANDS[name])[0][1], inner)
         if name == "where":
             test = self.build(operands[0], scope)
             yes = self.guarded(operands[1], scope.given(test))
