@@ -4,10 +4,11 @@ from collections.abc import Iterable
 
 from sympy import Add, Expr, Float, default_sort_key
 
-from derive.codegen.forms import fragile, horner, opened, parts, slow_if
+from derive.codegen.forms import fragile, horner, opened, parts, slow, slow_if
 from derive.formula.language import absolute
 from derive.rewriting.heads import Log
 
+_MOST_TESTS = 60  # each nests the code one level deeper, and the printer recurses
 _MOST_CANCELLATION = 4
 _SAFE_SIZES = Float(1e-250), Float(1e300)
 
@@ -16,7 +17,7 @@ def cautious(form: Expr) -> Expr:
     """`form` where none of its sums cancels and its result is of a safe size; elsewhere slow."""
     tests = [fragile(absolute(form), _SAFE_SIZES[0]), fragile(_SAFE_SIZES[1], absolute(form))]
     tests += _cancellations(sorted(parts(form), key=default_sort_key))
-    return slow_if(tests, opened(form))
+    return slow_if(tests, opened(form)) if len(tests) <= _MOST_TESTS else slow
 
 
 def _cancellations(found: list[Expr]) -> Iterable[Expr]:

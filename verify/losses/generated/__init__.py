@@ -44,4 +44,4 @@ NAMES = [
 ]
 
 # Of these modules and of what they were made from.
-FINGERPRINT = "a83657d78769ab17307a71af3a0ac7c79f8ee6247a7f5fb53de54cd1744098f7"
+FINGERPRINT = "afd94d36c8eb3ede7c360b144a2c540a70c8ed2e92180eb4701778f5d60ddac6"
