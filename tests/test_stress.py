@@ -134,3 +134,12 @@ def test_a_report_is_written_at_the_limits_of_float64(lossproof, tmp_path):
 
 def test_a_number_past_float64_overflows_as_written():
     assert lambdified(parse("1e1000*z + log(1e30)").expression)(np.ones(1), 0) == np.inf
+
+
+def test_an_escape_sequence_in_a_name_never_reaches_the_terminal(lossproof, tmp_path):
+    file = tmp_path / "data.csv"
+    file.write_text("a\x1b[2J,y\n1,0\n2,1\n2,0\n1.5,1\n", encoding="utf-8")
+    result = lossproof("train", file, "--target", "y")
+    assert result.status == 2
+    assert "control character" in result.err
+    assert "\x1b" not in result.out + result.err

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -49,6 +50,10 @@ def test_bad_input_is_named_and_exits_with_2(lossproof, arguments, message):
     result = lossproof(*arguments)
     assert (result.status, result.out) == (2, "")
     assert message in result.err
+
+
+def test_the_version(lossproof):
+    assert lossproof("--version").out.strip() == version("lossproof")
 
 
 def test_help_loads_no_heavy_library():

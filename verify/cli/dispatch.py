@@ -67,6 +67,10 @@ def _parser(argv: Sequence[str]) -> ArgumentParser:
     parser = _Parser(
         prog="lossproof", description="Derive, prove and verify loss functions.", epilog=_EPILOG
     )
+    if "--version" in argv[:1]:  # reading the metadata would slow every other start
+        from importlib.metadata import version
+
+        parser.add_argument("--version", action="version", version=version("lossproof"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, epilog=_EPILOG)

@@ -1,5 +1,6 @@
 """Read a file as a data set for a loss."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,8 @@ from verify.tables.labels import Domain, encode_labels, read_target
 from verify.tables.parquet import read_parquet
 from verify.tables.rows import complete_rows, refuse_totals
 from verify.tables.table import Table, listing
+
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f\x9b]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +35,11 @@ class Dataset:
     lines: NDArray[np.int64]  # Each point's line in the file, from 1.
     rows_read: int
     notes: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        # These are printed, and a terminal would obey an escape sequence in one.
+        for text in filter(_CONTROL.search, (self.target, *self.names, *self.classes)):
+            raise InputError(f"{text!r} holds a control character. Remove it from the file.")
 
     @property
     def rows_used(self) -> int:
