@@ -13,7 +13,7 @@ COMMANDS = [
     ["list"],
     ["derive", "softmax"],
     ["derive", FORMULA, "--labels=-1,1"],
-    ["equal", "tanh(x)", "2*sigmoid(x) - 1"],
+    ["equal", "tanh(x)", "2*sigmoid(2*x) - 1"],
     ["verify", "softmax"],
     ["audit", "softmax", "--derivative", "-y*sigmoid(-y*z)"],
     ["export", "softmax"],

@@ -68,8 +68,12 @@ class ScalarLoss:
         """The score with the least cost: the best of a few, then downhill to a zero slope."""
         y, shares = self._signed(y), weights / weights.sum()
 
+        def mean(values: Array) -> float:
+            # Not a dot product: BLAS's threads would spin on, and slow the booster's first rounds.
+            return float(np.sum(shares * values))
+
         def slope(z: float) -> float:
-            return shares @ self._slope(z, y)
+            return mean(self._slope(z, y))
 
         trials, step = np.arange(-16.0, 17), 1.0
         if self.is_residual:
@@ -77,7 +81,7 @@ class ScalarLoss:
             step = np.ptp(y) / 1024
         if convex := self.facts["convexity"] == "proved":
             trials = trials[::8]
-        start = min(trials, key=lambda z: (shares @ self.value(z, y), abs(z)))
+        start = min(trials, key=lambda z: (mean(self.value(z, y)), abs(z)))
         downhill = -np.sign(slope(start))
         for end in start + downhill * step * 2.0 ** np.arange(11):
             if slope(end) * downhill > 0:
