@@ -110,7 +110,8 @@ def _is_approached(formula: Formula, claim: Reaches) -> bool:
 
     near, far = second(S(30)), second(S(300))
     if claim.value.is_infinite:
-        return not abs(far) <= abs(near)
+        # A slow singularity may first have to cancel a term of the other sign.
+        return not abs(far) <= abs(near) or abs(second(S(10**12))) > 100 * abs(near)
     gaps = [abs(value - ball(claim.value)) for value in (near, far)]
     return not gaps[1] > gaps[0] / 2 + abs(ball(claim.value)) * 1e-9 + 1e-100
 
