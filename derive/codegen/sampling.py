@@ -54,7 +54,14 @@ class Sampler:
         domain = self.region[z]
         ends = [np.nextafter(float(domain.low), np.inf), np.nextafter(float(domain.high), -np.inf)]
         scores = np.unique([*_EDGES, *np.negative(_EDGES), *ends])
-        return self._inside(_crossed(self._typical_rows(2 * self.breadth), scores))
+        rows = self._typical_rows(2 * self.breadth)
+        return self._inside(_crossed(concatenated([rows, self._with_largest_label(rows)]), scores))
+
+    def _with_largest_label(self, rows: Points) -> Points:
+        """A huge label at a huge score is a corner that random draws all but never reach."""
+        largest = np.array([-1, 1]) * 10.0**self.label_decades
+        labels = largest[_contains(self.region[y], largest) & (not self.shifts)]
+        return {name: values[: len(labels)] for name, values in rows.items()} | {y: labels}
 
     def landmarks(self, signals: Program) -> Points:
         """Points at and around each score where one of the signals changes its value."""

@@ -40,7 +40,7 @@ _ROUNDS, _WARY_ROUNDS = 6, 3
 _SECONDS, _LAST_SECONDS = 6.0, 1.5  # of CPU: to look for forms, and then to settle on some
 _SHARES = (0.5, 0.75)  # of the allowed error: the second only where the first leaves points slow
 _CHECKED_SHARE = 0.8
-_MODEST, _USUAL_DECADES = S(5), 4
+_MODEST, _USUAL_DECADES = S(5), 12
 
 
 @dataclass(frozen=True)

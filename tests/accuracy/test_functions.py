@@ -13,7 +13,7 @@ from derive.codegen.forms import slow
 
 CORPUS = json.loads((Path(__file__).parent.parent / "data" / "corpus.json").read_text("utf-8"))
 FOCAL = "p = sigmoid(z); -y*(1-p)^0.5*log(p) - (1-y)*p^0.5*log(1-p)"
-MAY_BE_SLOW = {"adv_label_interior"}
+MAY_BE_SLOW = {"adv_label_interior", "poisson_softplus_link"}
 
 
 def jet(f, z, y):
@@ -123,3 +123,12 @@ def test_names_and_functions_need_no_building():
     assert verify.functions(derive.loss("multinomial")) is verify.losses.multinomial
     with pytest.raises(derive.FormulaError, match="softmax"):
         verify.functions("sofmax")
+
+
+def test_a_huge_label_at_a_large_score():
+    link = derive.loss("log(1+exp(z))-y*log(log(1+exp(z)))", "nonnegative")
+    assert verify.functions(link).second_derivative(1e298, 1e298) == pytest.approx(
+        1e-298, rel=4e-15, abs=0
+    )
+    dip = derive.loss("0.5*(z-y)**2-4.000000000004*log(1+exp(z-1/3))", "real")
+    assert verify.functions(dip).derivative(256, 1e298) == pytest.approx(-1e298, rel=4e-15)

@@ -44,4 +44,4 @@ NAMES = [
 ]
 
 # Of these modules and of what they were made from.
-FINGERPRINT = "afd94d36c8eb3ede7c360b144a2c540a70c8ed2e92180eb4701778f5d60ddac6"
+FINGERPRINT = "9a328b6184d3b26e9b37dfb834bfb671c6179d588a894dbef95337b8e726feb4"

@@ -54,10 +54,15 @@ def value(z: Floats, y: Floats, r: Floats = 1.0) -> Floats:
 
 @np.errstate(all="ignore")
 def derivative(z: Floats, y: Floats, r: Floats = 1.0) -> Floats:
-    t = np.exp(z)
-    total = r + t
-    case = np.where(z < 700.0, r * (t - y) / total, r)
-    return np.where(np.abs(z) < 1.0, -r * ((y - 1.0) - np.expm1(z)) / total, case)
+    size = np.abs(z)
+    total = y - 1.0
+    term = -size
+    e = np.expm1(term)
+    t = np.exp(term)
+    total2 = r + t
+    case = np.where(size < 1.0, -r * (total - e) / total2, (r + y) * t / total2 - y)
+    term2 = r * np.where(size < 0.9, -total - y * e, 1.0 - y * t) / (1.0 + r * t)
+    return np.where(z < 0.0, case, term2)
 
 
 @np.errstate(all="ignore")
@@ -71,15 +76,20 @@ def second_derivative(z: Floats, y: Floats, r: Floats = 1.0) -> Floats:
 
 @np.errstate(all="ignore")
 def value_and_derivative(z: Floats, y: Floats, r: Floats = 1.0) -> tuple[Floats, Floats]:
+    inside = z < 0.0
     total = r + y
     size = np.abs(z)
-    t = np.exp(-size)
+    term = -size
+    t = np.exp(term)
+    term2 = r * t
     total2 = np.log(r) * total + total * np.log1p(t / r) + np.where(y == 0.0, 0.0, y * size)
-    t2 = np.exp(z)
-    total3 = r + t2
-    case = np.where(z < 700.0, r * (t2 - y) / total3, r)
-    value = np.where(z < 0.0, total2, r * size + total * np.log1p(r * t))
-    derivative = np.where(size < 1.0, -r * ((y - 1.0) - np.expm1(z)) / total3, case)
+    total3 = y - 1.0
+    e = np.expm1(term)
+    total4 = r + t
+    case = np.where(size < 1.0, -r * (total3 - e) / total4, total * t / total4 - y)
+    term3 = r * np.where(size < 0.9, -total3 - y * e, 1.0 - y * t) / (1.0 + term2)
+    value = np.where(inside, total2, r * size + total * np.log1p(term2))
+    derivative = np.where(inside, case, term3)
     return value, derivative
 
 

@@ -37,7 +37,7 @@ def value(z: Floats, y: Floats) -> Floats:
     t = np.exp(z)
     total = z - 1.0
     total2 = (y - 2.718281828459045) * _series(total) + _series2(total)
-    case = np.where(z < 3000.0, np.where(z < 1.1, total2, t - y * z), np.inf)
+    case = np.where(z < 800.0, np.where(z < 1.1, total2, t - y * z), np.inf)
     return np.where(z < 0.7, t + np.where(y == 0.0, 0.0, -y * z), case)
 
 
@@ -56,7 +56,7 @@ def value_and_derivative(z: Floats, y: Floats) -> tuple[Floats, Floats]:
     t = np.exp(z)
     total = z - 1.0
     total2 = (y - 2.718281828459045) * _series(total) + _series2(total)
-    case = np.where(z < 3000.0, np.where(z < 1.1, total2, t - y * z), np.inf)
+    case = np.where(z < 800.0, np.where(z < 1.1, total2, t - y * z), np.inf)
     value = np.where(z < 0.7, t + np.where(y == 0.0, 0.0, -y * z), case)
     derivative = np.where(z <= -1.0, t - y, -((y - 1.0) - np.expm1(z)))
     return value, derivative
