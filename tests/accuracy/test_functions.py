@@ -62,7 +62,6 @@ def test_known_hard_values(text, labels, z, y, exact):
 @pytest.mark.parametrize(
     ("text", "options", "parameters"),
     [
-        ("(log(1+z) - log(1+y))^2/2", {"labels": "nonnegative", "scores": (-1, None)}, {}),
         ("p = clip(sigmoid(z), 1e-7, 1-1e-7); -y*log(p) - (1-y)*log(1-p)", {"labels": "0,1"}, {}),
         ("log(1 + 2^(-y*z))", {"labels": "-1,1"}, {}),
         ("(1 - sqrt(y*sigmoid(z) + (1-y)*sigmoid(-z)))", {"labels": "0,1"}, {}),
@@ -132,3 +131,10 @@ def test_a_huge_label_at_a_large_score():
     )
     dip = derive.loss("0.5*(z-y)**2-4.000000000004*log(1+exp(z-1/3))", "real")
     assert verify.functions(dip).derivative(256, 1e298) == pytest.approx(-1e298, rel=4e-15)
+
+
+def test_only_extreme_labels_make_the_squared_log_error_slow(misses):
+    loss = derive.loss("(log(1+z) - log(1+y))^2/2", "nonnegative", scores=(-1, None))
+    f = verify.functions(loss)
+    assert misses(f, loss.formula) == []
+    assert all(place.endswith(("< 1e-12", "> 1000000000000.0")) for place in f.declared.slow)
