@@ -15,13 +15,18 @@ DERIVED = {
 }
 
 
+def derived(text, suffix):
+    """Without the colouring of code, which changes with the version of Pygments."""
+    return re.findall(DERIVED[suffix], re.sub(r"</?span[^>]*>", "", text))
+
+
 @pytest.mark.parametrize("suffix", DERIVED)
 @pytest.mark.parametrize("loss", ["softmax", "multinomial"])
 def test_committed_derivations_are_not_stale(report, loss, suffix):
     committed = (COMMITTED / loss / f"report.{suffix}").read_text(encoding="utf-8")
-    fresh = re.findall(DERIVED[suffix], report(loss).read(suffix))
+    fresh = derived(report(loss).read(suffix), suffix)
     assert len(fresh) > 40
-    assert re.findall(DERIVED[suffix], committed) == fresh, f"Run: lossproof report {loss}"
+    assert derived(committed, suffix) == fresh, f"Run: lossproof report {loss}"
 
 
 @pytest.mark.parametrize("loss", ["softmax", "multinomial"])
