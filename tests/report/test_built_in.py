@@ -1,3 +1,4 @@
+import html
 import re
 from pathlib import Path
 
@@ -16,8 +17,8 @@ DERIVED = {
 
 
 def derived(text, suffix):
-    """Without the colouring of code, which changes with the version of Pygments."""
-    return re.findall(DERIVED[suffix], re.sub(r"</?span[^>]*>", "", text))
+    """Without the colouring and escaping of code, which change with the version of Pygments."""
+    return re.findall(DERIVED[suffix], html.unescape(re.sub(r"</?span[^>]*>", "", text)))
 
 
 @pytest.mark.parametrize("suffix", DERIVED)
