@@ -60,7 +60,7 @@ class Loss:
     @cached_property
     def meaning(self) -> Meaning:
         """The probability, or the label, for which a score is the best answer."""
-        return find_meaning(self.formula)
+        return find_meaning(self.formula, self.kinks)
 
     @cached_property
     def claims(self) -> tuple[Finding, ...]:

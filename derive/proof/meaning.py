@@ -12,7 +12,7 @@ from derive.formula.domains import Domain, Region
 from derive.formula.language import clip, differentiate, expm1, sigmoid, y, z
 from derive.formula.notation import plain, unicode
 from derive.proof.indexed.slopes import slope
-from derive.proof.kinks import find_kinks
+from derive.proof.kinks import Kink, find_kinks
 from derive.proof.search import decide, normal_form, prove
 from derive.proof.steps import Derivation, Relation, Step
 from derive.results import Result, Verdict
@@ -54,11 +54,12 @@ class Meaning(Result):
         }
 
 
-def find_meaning(formula: Formula) -> Meaning:
-    return _probability(formula) if len(formula.labels.points or ()) == 2 else _label(formula)
+def find_meaning(formula: Formula, kinks: tuple[Kink, ...]) -> Meaning:
+    find = _probability if len(formula.labels.points or ()) == 2 else _label
+    return find(formula, kinks)
 
 
-def _probability(formula: Formula) -> Meaning:
+def _probability(formula: Formula, kinks: tuple[Kink, ...]) -> Meaning:
     """With p the chance of the higher label, the expected loss has slope (ℓ′₋ − ℓ′₊)(η(z) − p).
 
     So z is the best score for p = η(z), if ℓ′₋ > ℓ′₊ and η never falls.
@@ -67,7 +68,7 @@ def _probability(formula: Formula) -> Meaning:
     def none(why: str, verdict: Verdict = "refuted") -> Meaning:
         return Meaning("probability", verdict, None, f"A score is not a probability: {why}.")
 
-    if kinks := find_kinks(formula):
+    if kinks:
         certain = any(kink.kind != "unknown" for kink in kinks)
         return none("ℓ′ is not continuous") if certain else none("ℓ′ may jump", "unknown")
     region = {z: formula.scores, **formula.ranges}
@@ -105,7 +106,7 @@ def _links(losses: list[Expr], ratio: Expr, region: Region) -> Iterator[Expr]:
     yield clip(normal_form(ratio, {**region, z: _NEAR_ZERO}), 0, 1)  # one piece, then saturation
 
 
-def _label(formula: Formula) -> Meaning:
+def _label(formula: Formula, kinks: tuple[Kink, ...]) -> Meaning:
     """If ℓ′(z, y) has the sign of m(z) − y, and m rises, z is the best score for the label m(z)."""
     derivative, region = differentiate(formula.expression, z), formula.region
     for label in islice(_labels_fitted(formula.expression, derivative, region), MOST_LABELS):
@@ -116,7 +117,7 @@ def _label(formula: Formula) -> Meaning:
         verdict, steps = _decide(claims)
         if verdict == "refuted" or _is_never_a_label(label, formula):
             continue
-        if _may_jump(formula) or _may_jump(replace(formula, expression=label)):
+        if _may_jump(kinks) or _may_jump(find_kinks(replace(formula, expression=label))):
             continue
         stationary = Relation(derivative.xreplace({y: label}), "=", S.Zero, region)
         if verdict == "proved" or prove(stationary, SECONDS):
@@ -125,8 +126,8 @@ def _label(formula: Formula) -> Meaning:
     return Meaning("label", "unknown", None, "No label was found that a score stands for.")
 
 
-def _may_jump(formula: Formula) -> bool:
-    return any(kink.kind != "kink" for kink in find_kinks(formula))
+def _may_jump(kinks: tuple[Kink, ...]) -> bool:
+    return any(kink.kind != "kink" for kink in kinks)
 
 
 def _is_never_a_label(label: Expr, formula: Formula) -> bool:
