@@ -29,7 +29,7 @@ from verify import losses
 # (title of the row, X, our call, the peers)
 Contest = tuple[str, Any, Callable[[], Any], Entrants]
 
-SECONDS = 0.15
+SECONDS, ROUNDS = 0.24, 3
 USERS_FORMULA = "sqrt(1 + (z-y)^2) + log(1 + exp(z-y))/3"
 IN_JAX: dict[str, Callable[[Any, Any], Any]] = {
     "focal": lambda z, y: (
@@ -146,7 +146,8 @@ def compare(contests: Iterable[Contest]) -> None:
         for name, entrant in others.items():
             require_equal(f"{name} on {title}", entrant, ours())
         limit = one_pass(X)
-        times = race({"ours": ours} | {name: each.call for name, each in others.items()}, SECONDS)
+        calls = {"ours": ours} | {name: each.call for name, each in others.items()}
+        times = race(calls, SECONDS, rounds=ROUNDS)
         best = min(others, key=times.__getitem__)
         speedups.append(times[best] / times["ours"])
         figures = map(duration, (limit, times["ours"], times[best]))

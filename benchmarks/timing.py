@@ -25,13 +25,20 @@ def best_time(call: Callable[[], object], seconds: float = 0.25, least: int = 3)
 
 
 def race(
-    calls: Mapping[str, Callable[[], object]], seconds: float = 0.25, least: int = 3
+    calls: Mapping[str, Callable[[], object]],
+    seconds: float = 0.25,
+    least: int = 3,
+    rounds: int = 1,
 ) -> dict[str, float]:
-    """The best time of each contestant, with a pause between them."""
-    times = {}
-    for name, call in calls.items():
-        time.sleep(SETTLE_SECONDS)
-        times[name] = best_time(call, seconds, least)
+    """The best time of each contestant, with a pause between them.
+
+    They take turns, so that a slow spell of the machine does not fall on one alone.
+    """
+    times = dict.fromkeys(calls, math.inf)
+    for _ in range(rounds):
+        for name, call in calls.items():
+            time.sleep(SETTLE_SECONDS)
+            times[name] = min(times[name], best_time(call, seconds / rounds, least))
     return times
 
 

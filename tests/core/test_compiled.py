@@ -1,7 +1,6 @@
 import os
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,7 +10,6 @@ from threadpoolctl import threadpool_limits
 
 from verify import losses
 from verify.core import Functions, engine
-from verify.core.compiled import chunks
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -38,6 +36,22 @@ def test_sparse_rows_compile(case, no_numpy_path, index):
     assert c.f.gradient(c.w, X, c.y) == pytest.approx(c.literal()[1], abs=1e-14)
 
 
+def test_sparse_rows_of_every_length(case, no_numpy_path):
+    c = case("softmax", "numba", rows=700, columns=150)
+    lengths = np.random.default_rng(0).permutation(700) % 151
+    c.X = c.X * (np.arange(150) < lengths[:, None])
+    cost, gradient = c.f.cost_and_gradient(c.w, sparse.csr_array(c.X), c.y)
+    assert cost == pytest.approx(c.literal()[0], rel=1e-14)
+    assert gradient == pytest.approx(c.literal()[1], abs=1e-14)
+
+
+def test_a_sum_that_overflows_still_has_its_mean():
+    X, y = np.full((1000, 1), 1e306), np.ones(1000)
+    cost, gradient = losses.softmax.using("numba").cost_and_gradient(np.array([0, -1e-306]), X, y)
+    assert cost == pytest.approx(np.log1p(np.e))
+    assert gradient[1] == pytest.approx(-1e306 / (1 + 1 / np.e))
+
+
 def test_unaligned_and_read_only_data(case):
     c = case("softmax", "numba")
     X = np.frombuffer(b" " + c.X.tobytes(), offset=1).reshape(c.X.shape)
@@ -62,20 +76,6 @@ def test_results_do_not_depend_on_threads(case):
         answers = set(pool.map(answer, range(12)))
     with threadpool_limits(1):
         assert answers == {answer(0)}
-
-
-def test_a_limit_of_one_thread_is_kept(case, monkeypatch):
-    c, threads, sweep = case("softmax", "numba", rows=400_000), [], chunks._sweep_chunk
-
-    def watched(*arguments):
-        threads.append(threading.current_thread())
-        return sweep(*arguments)
-
-    monkeypatch.setattr(chunks, "_sweep_chunk", watched)
-    with threadpool_limits(1):
-        c.f.gradient(c.w, c.X, c.y)
-    assert len(threads) > 1
-    assert set(threads) == {threading.current_thread()}
 
 
 def test_small_data_is_compiled_only_when_it_keeps_coming_back(case, monkeypatch):
@@ -114,3 +114,39 @@ def test_a_second_process_compiles_nothing(case):
     log = run(LARGE_CALL, NUMBA_DEBUG_CACHE="1")
     assert "data loaded" in log
     assert "saved" not in log
+
+
+THREADS = "import threading; print(threading.active_count())"
+
+
+@pytest.mark.parametrize(
+    ("limit", "environment", "threads"),
+    [
+        ("", {}, 2),
+        ("", {"OMP_NUM_THREADS": "1"}, 1),
+        ("", {"NUMBA_NUM_THREADS": "1"}, 1),
+        ("import numba; numba.set_num_threads(1)", {}, 1),
+        ("import threadpoolctl; threadpoolctl.threadpool_limits(1)", {}, 1),
+    ],
+)
+def test_a_limit_on_threads_is_kept(limit, environment, threads):
+    if os.cpu_count() < threads:
+        pytest.skip("needs two cores")
+    names = "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"
+    printed = run(f"{limit}\n{LARGE_CALL}\n{THREADS}", **dict.fromkeys(names, "2") | environment)
+    assert int(printed.split()[-1]) == threads
+
+
+def test_idle_helpers_go_to_sleep():
+    rest = "import time; time.sleep(0.2); used = time.process_time(); time.sleep(0.3)"
+    used = run(f"{LARGE_CALL}\n{rest}\nprint(time.process_time() - used)").split()[-1]
+    assert float(used) < 0.1
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_gets_the_same_cost():
+    printed = run(
+        f"import os\n{LARGE_CALL}\nsys.stdout.flush()\nif os.fork(): os.wait()\n{LARGE_CALL}"
+    )
+    assert len(printed.split()) == 3
+    assert len(set(printed.split())) == 1

@@ -31,8 +31,29 @@ def compiled(function):
         (lambda x, y: special.erfcx(x), lambda x, y: x.erfc() * (x * x).exp(), TAILS, 0, 3),
         (np.hypot, lambda x, y: (x * x + y * y).sqrt(), SIZES / 2, SIZES[::-1] / 2, 1.5),
         (np.power, pow, SIZES, EXPONENTS[::-1] / np.log(SIZES), 1.5),
+        # Where the argument's range is known, the code is shorter.
+        (lambda x, y: np.exp(-abs(x)), lambda x, y: (-abs(x)).exp(), EXPONENTS, 0, 1),
+        (
+            lambda x, y: np.log1p(np.exp(-2 * abs(x))),
+            lambda x, y: (-2 * abs(x)).exp().log1p(),
+            [*EXPONENTS / 2, *SMALL],
+            0,
+            1.7,
+        ),
     ],
-    ids=["exp", "expm1", "log", "log1p", "tanh", "erfc", "erfcx", "hypot", "power"],
+    ids=[
+        "exp",
+        "expm1",
+        "log",
+        "log1p",
+        "tanh",
+        "erfc",
+        "erfcx",
+        "hypot",
+        "power",
+        "decay",
+        "soft",
+    ],
 )
 def test_elementary_functions(ours, exact, x, y, ulp):
     function, (x, y) = compiled(ours), np.broadcast_arrays(x, y)

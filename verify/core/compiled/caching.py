@@ -7,7 +7,7 @@ from types import FunctionType
 from typing import Any
 
 
-def compile_once(compiler: Callable[..., Any], function: Any, variant: str) -> Any:
+def compile_once(compiler: Callable[..., Any], function: Any, variant: str = "") -> Any:
     """`compiler(cache=True)(function)`, with a cache entry of its own for each variant.
 
     Numba names an entry after the function, and notices changes to that function's file alone.

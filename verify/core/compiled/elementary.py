@@ -7,7 +7,6 @@ These are traced like a generated loss, and so become part of its loop.
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from fractions import Fraction
-from math import factorial
 from typing import Any
 
 import numpy as np
@@ -18,11 +17,21 @@ LN2_HIGH = round(LN2 * 2**32) / 2**32
 LN2_LOW = float(LN2 - Fraction(LN2_HIGH))
 TINY, HUGE = float(np.finfo(np.float64).tiny), float(np.finfo(np.float64).max)
 
-# (eʳ − 1 − r)/r². For |r| ≤ ln(2)/2 the first term left out of eʳ is under 2⁻⁵⁷.
-EXP_SERIES = [1 / factorial(n) for n in range(2, 14)]
+# (eʳ − 1 − r)/r² for |r| ≤ ln(2)/2: mpmath's `chebyfit`, which gives eʳ within 2⁻⁶².
+EXP_SERIES = [
+    0.5, 0.1666666666666667, 0.04166666666666667, 0.008333333333326136, 0.0013888888888883748,
+    0.00019841269874820627, 2.4801587325547743e-05, 2.7557255400206422e-06, 2.75572736431103e-07,
+    2.5105217004720745e-08, 2.0914686968086876e-09,
+]  # fmt: skip
 # (2 atanh(s) − 2s)/s³, in s². For |s| ≤ 3 − √8 the first term left out is under 2⁻⁶⁵ of the sum,
 # or 2⁻⁵⁵ without the last two.
 ATANH_SERIES = [2 / n for n in range(3, 25, 2)]
+# The same for |s| ≤ 1/3: `chebyfit`, within 2⁻⁵⁷ of the sum.
+WIDE_ATANH_SERIES = [
+    0.6666666666666666, 0.40000000000014585, 0.2857142856710876, 0.22222222717427864,
+    0.18181789436132859, 0.15385570064958623, 0.13314144209654935, 0.12001072809590713,
+    0.08800738486144674, 0.1616404561194353,
+]  # fmt: skip
 # (1 + 2x) erfcx(x) − 1 for x ≥ 0, in q = (x − 4)/(x + 4): mpmath's `chebyfit`, within 2⁻⁵⁴.
 ERFCX_SERIES = [
     0.23299511862555256, -0.1396211168405625, 0.015379652102610162,
@@ -58,7 +67,7 @@ def two_to(k: Any) -> Any:
 
 def reduce_exp(x: Any, low: Any = None) -> tuple[Any, Any, Any]:
     """An integer k, and r and a small tail, such that exp(x + low) = 2ᵏ(1 + r + tail)."""
-    x = np.clip(x, -746.0, 710.0)
+    x = np.maximum(x if x.high <= 0 else np.minimum(x, 710.0), -746.0)
     k = np.rint(x * float(1 / LN2))
     exact = fma(k, -LN2_HIGH, x)
     small = k * -LN2_LOW if low is None else fma(k, -LN2_LOW, low)
@@ -68,8 +77,10 @@ def reduce_exp(x: Any, low: Any = None) -> tuple[Any, Any, Any]:
 
 def exp(x: Any, low: Any = None) -> Any:
     k, r, tail = reduce_exp(x, low)
-    half = np.floor(k / 2)  # 2ᵏ itself may not be a float when the result is.
-    return (1 + (r + tail)) * two_to(half) * two_to(k - half)
+    # 2ᵏ itself may not be a float when the result is.
+    last = x.tape.term(-64.0) if x.high <= 0 else np.floor(k / 2)
+    scale = two_to(k - last)
+    return fma(scale, r + tail, scale) * two_to(last)
 
 
 def expm1(x: Any) -> Any:
@@ -108,9 +119,19 @@ def log(x: Any) -> Any:
 
 
 def log1p(x: Any) -> Any:
+    if x.low >= 0 and x.high <= 1:
+        return log1p_of_fraction(x)
     rounded = 1 + x
     lost = (x - (rounded - 1)) / rounded
     return log_at_edges(rounded, log_of_parts(*reduce_normal(rounded), lost))
+
+
+def log1p_of_fraction(x: Any) -> Any:
+    """2 atanh(s) as in softplus, with no reduction and no edges. The remainder corrects s."""
+    s = x / (2 + x)
+    remainder = fma(s, -x, fma(s, -2.0, x))
+    series = polynomial(s * s, WIDE_ATANH_SERIES)
+    return fma(s, 2.0, fma(s * (s * s), series, fma(remainder, -s, remainder)))
 
 
 def ordered_sum(large: Any, small: Any) -> tuple[Any, Any]:

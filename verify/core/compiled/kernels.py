@@ -9,7 +9,7 @@ import numpy as np
 
 from verify.core.arrays import SUM_TOLERANCE, Array
 from verify.core.compiled import lowering
-from verify.core.compiled.chunks import sweep_at_once, sweep_in_chunks
+from verify.core.compiled.feeding import sweep_at_once, sweep_in_pieces
 from verify.core.compiled.tracing import UntraceableError
 from verify.core.facts import Facts
 from verify.core.parameters import Values
@@ -27,7 +27,7 @@ class Kernels:
     def sweep(self, job: Job, problem: Problem, w: Array, v: Array | None) -> Sums | None:
         # The cost alone shares the gradient's loop, so that the two agree to the last bit.
         loop = self._loop("gradient" if job == "cost" else job)
-        return loop and sweep_in_chunks(loop.address, job, problem, w, v)
+        return loop and sweep_in_pieces(loop.address, job, problem, w, v)
 
     def shortcut(self, job: Job, w: Any, X: Any, y: Any, values: Values) -> Sums | None:
         """A sweep of small, plain arrays, in less time than posing a Problem takes."""

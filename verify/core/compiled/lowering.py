@@ -23,7 +23,7 @@ from verify.core.compiled.vectors import OPERATIONS, WORD, Value, Vectors
 VALUE, SLOPE, LABEL, SCORE, DIRECTION, PARAMETERS = range(6)
 
 # Several registers wide, so that the processor has independent work during each long chain.
-LANES = 64
+LANES = 32
 # (table, length of its lines, rows in use, classes)
 SIGNATURE = types.void(types.CPointer(types.float64), types.intp, types.intp, types.intp)
 

@@ -60,9 +60,11 @@ class Strided:
         self.shape = cgutils.unpack_tuple(builder, array.shape)
         self.strides = cgutils.unpack_tuple(builder, array.strides)
 
-    def at(self, *index: Value) -> Value:
+    def at(self, *index: Value, contiguous: int | None = None) -> Value:
+        """To be told which axis is contiguous saves a register for each address in a loop."""
         offset = WORD(0)
-        for position, stride in zip(index, self.strides, strict=True):
+        for axis, position in enumerate(index):
+            stride = WORD(8) if axis == contiguous else self.strides[axis]
             offset = self.builder.add(offset, self.builder.mul(position, stride))
         start = self.builder.bitcast(self.data, cgutils.voidptr_t)
         return self.builder.bitcast(self.builder.gep(start, [offset]), DOUBLE.as_pointer())
@@ -118,9 +120,8 @@ class Product:
         turns = max(1, LATENCY // (len(rows) * len(columns)))
         sums = self._zeros(len(rows) * turns, len(columns))
         with v.loop(*depths) as k:
-            right = [v.load(self.B.at(k, j), mask) for j, mask in columns]
-            for j, _ in columns if self.ahead and len(rows) <= LOW else []:
-                v.prefetch(self.B.at(k, j), self.ahead)
+            right = [v.load(self.B.at(k, j, contiguous=1), mask) for j, mask in columns]
+            self._prefetch(rows, [self.B.at(k, j, contiguous=1) for j, _ in columns])
             if self.scale:
                 factor = v.spread(builder.load(self.scale.at(k), align=1))
                 right = [builder.fmul(each, factor) for each in right]
@@ -138,21 +139,34 @@ class Product:
 
     def _along(self, rows: list[Value]) -> None:
         """Vectors lie along A's rows and B's columns, and each sum is folded at the end."""
-        v, whole = self.v, self._whole(WORD(0), self.depth, LANES)
-        with v.loop(WORD(0), self.width, LANES) as j:
-            # Past the edge the last column is repeated, and its sums are not stored.
-            last = self._plus(self.width, -1)
-            columns = [self._least(self._plus(j, each), last) for each in range(LANES)]
-            sums = self._zeros(len(rows), LANES)
-            for begin, end, masked in ((WORD(0), whole, False), (whole, self.depth, True)):
-                with v.loop(begin, end, LANES) as k:
-                    mask = self._mask(k, self.depth) if masked else None
-                    left = [v.load(self.A.at(i, k), mask) for i in rows]
-                    right = [v.load(self.B.at(k, column), mask) for column in columns]
-                    self._accumulate(sums, left, right)
+        v, builder = self.v, self.builder
+        whole = self._whole(WORD(0), self.depth, LANES)
+        tail = self._mask(whole, self.depth)
+        # With too few columns the last is repeated. Otherwise the last group steps back to fit.
+        offsets = [self._least(WORD(n), self._plus(self.width, -1)) for n in range(LANES)]
+        last = builder.sub(self._plus(self.width, -1), offsets[-1])
+
+        def step(k: Value, mask: Value = None) -> None:
+            left = [v.load(self.A.at(i, k, contiguous=1), mask) for i in rows]
+            places = [self.B.at(k, builder.add(j, n), contiguous=0) for n in offsets]
+            self._prefetch(rows, places)
+            self._accumulate(sums, left, [v.load(place, mask) for place in places])
+
+        with v.loop(WORD(0), self.width, LANES) as first:
+            j, sums = self._least(first, last), self._zeros(len(rows), LANES)
+            with v.loop(WORD(0), whole, LANES) as k:
+                step(k)
+            with builder.if_then(builder.icmp_signed("<", whole, self.depth)):
+                step(whole, tail)
+            new = builder.xor(self._mask(j, first), self._mask(j, self.width))
             for i, line in zip(rows, sums, strict=True):
-                totals = self._fold([self.builder.load(total) for total in line])
-                self._add_to_result(i, j, totals, self._mask(j, self.width))
+                self._add_to_result(i, j, self._fold([*map(builder.load, line)]), new)
+
+    def _prefetch(self, rows: list[Value], places: list[Value]) -> None:
+        if self.ahead and len(rows) <= LOW:
+            with self.builder.if_then(self.builder.icmp_signed("!=", self.ahead, WORD(0))):
+                for place in places:
+                    self.v.prefetch(place, self.ahead)
 
     def _fold(self, vectors: list[Value]) -> Value:
         """One vector that holds the sum of each."""
@@ -173,7 +187,7 @@ class Product:
                 self.builder.store(more, total)
 
     def _add_to_result(self, i: Value, j: Value, vector: Value, mask: Value) -> None:
-        address = self.C.at(i, j)
+        address = self.C.at(i, j, contiguous=1)
         self.v.store(self.builder.fadd(self.v.load(address, mask), vector), address, mask)
 
     def _whole(self, start: Value, stop: Value, step: int) -> Value:

@@ -4,218 +4,138 @@ This is compiled once for all losses; each brings only the address of its pointw
 """
 
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import cfunc, njit, types
 
+from verify.core.compiled import blocks, sparse
 from verify.core.compiled.caching import compile_once
+from verify.core.compiled.crew import share
 from verify.core.compiled.lowering import LABEL, PARAMETERS, SCORE, SLOPE, VALUE
-from verify.core.compiled.products import add_product
-
-# Numba's reference counts would cost more than a small block does, and nothing here allocates.
-LEAN: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": {"reassoc"}}
-helper = njit(no_cpython_wrapper=True, **LEAN)
+from verify.core.compiled.native import FAST, LINE, call, lean
+from verify.core.compiled.plan import Plan
 
 
-@cache
-def sweep_for(index: np.dtype[Any] | None) -> Any:
-    """The sweep for dense data, or for sparse rows with indices of this type."""
+class Task(NamedTuple):
+    """W has a line of weights for each class, and then any direction for a Hessian product."""
 
-    def given(dimensions: int, layout: Any = "A", kind: Any = types.float64) -> Any:
+    loss: int
+    parameters: Any
+    X: Any
+    y: Any
+    weights: Any
+    total: float
+    W: Any
+    bias: int
+    plan: Plan
+
+
+class Sweep:
+    """`run(chunk.address, task, result, crew)` is `sweep`, compiled.
+
+    It skips Numba's dispatch, and so does not check its arguments' types.
+    """
+
+    def __init__(self, index: np.dtype[Any] | None) -> None:
+        task, word = _task_type(index), types.int64
+        shared = types.Tuple([task, types.float64[::1], types.float64[:, :, :]])
+        compiler = partial(cfunc, types.void(types.CPointer(shared), word), **FAST)
+        self.chunk = compile_once(compiler, sweep_chunk, str(index))
+        signature = word, task, types.float64[::1], types.Tuple([word[::1], word])
+        self.whole = compile_once(
+            partial(njit, signature, nogil=True, _nrt=False), sweep, str(index)
+        )
+        self.run = partial(self.whole.get_overload(signature), self.chunk.address)
+
+
+# For dense data, or for sparse rows with indices of this type.
+sweep_for = cache(Sweep)
+
+
+def _task_type(index: np.dtype[Any] | None) -> Any:
+    def given(dimensions: int, layout: Any = "C", kind: Any = types.float64) -> Any:
         return types.Array(kind, dimensions, layout, readonly=True)
 
-    X = given(2)
+    X, word = given(2, "A"), types.int64
     if index is not None:
-        indices = given(1, "C", getattr(types, index.name))
-        X = types.Tuple([given(1, "C"), indices, indices])
-    loss, parameters = types.intp, given(2, "C")
-    data = X, given(1, "C"), given(1, "C"), types.float64, types.intp
-    W, bias = given(2, "C"), types.intp
-    G = H = table = rows = types.float64[:, ::1]
-    signature = types.float64(loss, parameters, *data, W, bias, G, H, table, rows)
-    return compile_once(partial(njit, signature, nogil=True, **LEAN), sweep, variant=str(index))
+        indices = given(1, kind=getattr(types, index.name))
+        X = types.Tuple([given(1), indices, indices])
+    plan = types.NamedUniTuple(word, len(Plan._fields), Plan)
+    fields = word, given(2), X, given(1), given(1), types.float64, given(1), word, plan
+    return types.NamedTuple(fields, Task)
 
 
-def sweep(
-    loss: int,
-    parameters: Any,
-    X: Any,
-    y: Any,
-    weights: Any,
-    total: float,
-    height: int,
-    W: Any,
-    bias: int,
-    G: Any,
-    H: Any,
-    table: Any,
-    rows: Any,
-) -> float:
-    """These rows' part of the mean loss. It is not finite if any entry is bad.
+def sweep(chunk: int, task: Task, result: Any, crew: Any) -> float:
+    """These rows' part of the mean loss. It is not finite if any entry or result is bad.
 
-    W has a line of weights for each class, and then any direction for a Hessian product. With d
-    the weighted slopes, dᵀX̊ is added to G and X̊ᵀdiag(d)X̊ to H, unless they are empty.
-    `table` and `rows` are room to work in; a block is as long as `rows`.
+    With d the weighted slopes, dᵀX̊ is added to the first lines of `result`, one for each class,
+    and X̊ᵀdiag(d)X̊ to any after those.
     """
-    classes, cost = len(G), 0.0
-    labels, slopes = table[LABEL * classes :][:classes], table[SLOPE * classes :][:classes]
-    for start in range(0, height, len(rows)):
-        count = min(len(rows), height - start)
-        load_scores(table[SCORE * classes :], W, bias, X, start, count)
-        load_labels(labels, y, height, start, count)
-        for k in range(len(parameters)):
-            load(table[PARAMETERS + k], parameters[k], start, count)
-        call(loss, table.ctypes.data, table.shape[1], count, classes)
-
-        shares = labels[0]
-        load_shares(shares, weights, total, start, count)
-        cost += weigh(table[VALUE], shares, count)
-        if G.size:
-            cost += add_gradient(G, bias, slopes, shares, X, start, count)
-        if H.size:
-            add_gram(H[bias:, bias:], slopes[0], X, start, rows[:count])
-    complete_gram(H, G[0], bias)
-    return cost
+    return sweep_chunks(chunk, task, result, crew)
 
 
-@helper
-def load_scores(lines: Any, W: Any, bias: int, X: Any, start: int, count: int) -> None:
-    for k in range(len(W)):
-        fill(lines[k], W[k, 0] if bias else 0.0, count)
-    if isinstance(X, tuple):
-        for k in range(len(W)):
-            add_sparse_scores(lines[k], W[k, bias:], X, start, count)
-    else:
-        add_product(lines, W[:, bias:], None, X[start : start + count].T, None)
+@njit(no_cpython_wrapper=True, _nrt=True, **FAST)
+def sweep_chunks(chunk: int, task: Task, result: Any, crew: Any) -> float:
+    chunks, lines, width = task.plan.chunks, task.plan.lines, len(result) // task.plan.lines
+    # With a gap after each line, so that no two threads write to one line of the cache.
+    costs, parts = np.empty(chunks), np.empty((chunks, lines, width + LINE))[:, :, :width]
+    share(crew[0], crew[1], chunk, (task, costs, parts), chunks)
+    return add_parts(costs, parts, 1.0 if len(task.weights) else task.total, result)
 
 
-@helper
-def add_gradient(
-    G: Any, bias: int, slopes: Any, shares: Any, X: Any, start: int, count: int
-) -> float:
-    """Returns 0, or NaN if a slope is not finite."""
+@lean
+def add_parts(costs: Any, parts: Any, divisor: float, result: Any) -> float:
+    """In a fixed order, whichever thread made each."""
     alarm = 0.0
-    for k in range(len(G)):
-        slope = weigh(slopes[k], shares, count)
-        if not abs(slope) < np.inf:
-            alarm = np.nan
-        if bias:
-            G[k, 0] += slope
-    if isinstance(X, tuple):
-        add_sparse_rows(G[0, bias:], slopes[0], X, start, count)
-    else:
-        # This block is in cache by now, so the memory is free to fetch the next.
-        block = X[start : start + count]
-        add_product(G[:, bias:], slopes[:, :count], None, block, count * X.strides[0])
-    return alarm
+    for i in range(parts.shape[1]):
+        line, sums = parts[0, i], result[i * parts.shape[2] :]
+        for n in range(1, len(parts)):
+            for j in range(len(line)):
+                line[j] += parts[n, i, j]
+        for j in range(len(line)):
+            sums[j] += line[j] / divisor
+            alarm += 0 * sums[j]
+    return blocks.total_of(costs, len(costs)) / divisor + alarm
 
 
-@helper
-def add_gram(H: Any, d: Any, X: Any, start: int, rows: Any) -> None:
-    """The upper triangle, for dense data. It needs contiguous rows, and copies them if it must."""
-    if not isinstance(X, tuple):
-        block = X[start : start + len(rows)]
-        if X.strides[1] != X.itemsize:
-            for i in range(len(rows)):
-                for j in range(X.shape[1]):
-                    rows[i, j] = block[i, j]
-            block = rows[:, : X.shape[1]]
-        add_product(H, block.T, d, block, None)
+def sweep_chunk(shared: Any, number: int) -> None:
+    task, costs, parts = shared[0]
+    plan, part = task.plan, parts[number]
+    # Lines of a power of two would all compete for the same few places in the cache.
+    lines, length = (PARAMETERS + len(task.parameters)) * plan.classes, plan.block + LINE
+    room = np.empty(lines * length + LINE)
+    aligned = room[LINE - np.intp(room.ctypes.data) // 8 % LINE :]
+    table = aligned[: lines * length].reshape(lines, length)
+    rows = np.empty((plan.block, part.shape[1] if len(part) > plan.classes else 0))
+    order = np.empty(plan.block + sparse.LONG + 2, np.uint32)
+    costs[number] = sweep_blocks(task, number * plan.chunk, part, table, rows, order)
 
 
-@helper
-def complete_gram(H: Any, border: Any, bias: int) -> None:
-    """From the upper triangle. The bias's row is X̊ᵀd, which is the gradient's sum."""
-    for i in range(len(H)):
-        if bias:
-            H[0, i] = border[i]
-        for j in range(i):
-            H[i, j] = H[j, i]
+@lean
+def sweep_blocks(task: Task, first: int, part: Any, table: Any, rows: Any, order: Any) -> float:
+    """`table`, `rows` and `order` are room to work in."""
+    X, bias, plan, classes = task.X, task.bias, task.plan, task.plan.classes
+    for i in range(len(part)):
+        blocks.fill(part[i], 0.0, part.shape[1])
+    W = task.W.reshape(-1, plan.width)
+    G, H, cost = part[:classes], part[classes:], 0.0
+    labels, slopes = table[LABEL * classes :][:classes], table[SLOPE * classes :][:classes]
+    stop = min(first + plan.chunk, plan.height)
+    for start in range(first, stop, plan.block):
+        count = min(plan.block, stop - start)
+        blocks.load_scores(table[SCORE * classes :], W, bias, X, start, count, order)
+        blocks.load_labels(labels, task.y, plan.height, start, count)
+        for k in range(len(task.parameters)):
+            blocks.load(table[PARAMETERS + k], task.parameters[k], start, count)
+        call(task.loss, (table.ctypes.data, table.shape[1], count, classes))
 
-
-@helper
-def add_sparse_scores(scores: Any, w: Any, X: Any, start: int, count: int) -> None:
-    entries, columns, ends = X
-    for i in range(count):
-        score = 0.0
-        # Unsigned, or Numba would test each index for counting from the end.
-        for n in range(np.uintp(ends[start + i]), np.uintp(ends[start + i + 1])):
-            score += entries[n] * w[np.uintp(columns[n])]
-        scores[i] += score
-
-
-@helper
-def add_sparse_rows(gradient: Any, slopes: Any, X: Any, start: int, count: int) -> None:
-    entries, columns, ends = X
-    for i in range(count):
-        slope = slopes[i]
-        for n in range(np.uintp(ends[start + i]), np.uintp(ends[start + i + 1])):
-            gradient[np.uintp(columns[n])] += slope * entries[n]
-
-
-@helper
-def load_labels(lines: Any, y: Any, height: int, start: int, count: int) -> None:
-    """A label a row, or flattened rows of them, or class indices, which become one-hot rows."""
-    classes = len(lines)
-    if classes == 1:
-        load(lines[0], y, start, count)
-    elif len(y) > height:
-        for i in range(count):
-            for k in range(classes):
-                lines[k, i] = y[(start + i) * classes + k]
-    else:
-        indices = y[start:]
-        for k in range(classes):
-            for i in range(count):
-                lines[k, i] = indices[i] == k
-
-
-@helper
-def load_shares(shares: Any, weights: Any, total: float, start: int, count: int) -> None:
-    if not len(weights):
-        fill(shares, 1 / total, count)
-        return
-    part = weights[start:]
-    for i in range(count):
-        shares[i] = part[i] / total
-
-
-@helper
-def load(line: Any, values: Any, start: int, count: int) -> None:
-    """The block's part of `values`, or the only one throughout."""
-    if len(values) == 1:
-        fill(line, values[0], count)
-        return
-    part = values[start:]
-    for i in range(count):
-        line[i] = part[i]
-
-
-@helper
-def fill(line: Any, number: float, count: int) -> None:
-    for i in range(count):
-        line[i] = number
-
-
-@helper
-def weigh(line: Any, shares: Any, count: int) -> float:
-    """Multiply a line by the shares, and sum it."""
-    total = 0.0
-    for i in range(count):
-        line[i] *= shares[i]
-        total += line[i]
-    return total
-
-
-@intrinsic
-def call(_: Any, address: Any, table: Any, length: Any, count: Any, classes: Any) -> Any:
-    """Call a compiled loss. Given as a function, it would take microseconds to pass in."""
-
-    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [each.type for each in arguments[1:]])
-        builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
-
-    return types.void(address, table, length, count, classes), write
+        if len(task.weights):
+            blocks.weigh(table[VALUE], slopes, task.weights[start:], task.total, count)
+        cost += blocks.total_of(table[VALUE], count)
+        if G.size:
+            blocks.add_gradient(G, bias, slopes, X, start, count, order, plan.ahead)
+        if H.size:
+            blocks.add_gram(H[bias:, bias:], slopes[0], X, start, rows[:count])
+    blocks.complete_gram(H, G[0], bias)
+    return cost

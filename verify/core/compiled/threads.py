@@ -1,39 +1,49 @@
-"""Share a fixed list of tasks between threads, so that their number never changes a result."""
+"""The helper threads: how many the user allows, and waking them."""
 
+import ctypes
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
-from typing import Any, TypeVar
+from functools import cache, partial
+from typing import Any
 
 import numba
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
+from verify.core.compiled.caching import compile_once
+from verify.core.compiled.crew import WATCHING, YIELD, watch
+
+ALONE = np.empty(0, np.int64), 1
 
 
-def run_all(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
-    """The results in order. The caller works too, and never waits for a helper to begin."""
-    if len(tasks) == 1:
-        return [work(tasks[0])]
-    results: list[Any] = [None] * len(tasks)
-    queue = iter(range(len(tasks)))
+class Helpers:
+    def __init__(self) -> None:
+        most = numba.config.NUMBA_NUM_THREADS
+        self.pool = ThreadPoolExecutor(most, thread_name_prefix="lossproof")
+        self.board = np.zeros(WATCHING + most, np.int64)
+        self.board[YIELD] = ctypes.cast(_yield_function(), ctypes.c_void_p).value
+        compiler = partial(numba.njit, "void(int64[::1], int64)", nogil=True)
+        self.watch = compile_once(compiler, watch)
 
-    def drain() -> None:
-        for number in queue:
-            results[number] = work(tasks[number])
+    def wake(self, seats: int) -> None:
+        for seat in range(1, seats):
+            if not self.board[WATCHING + seat]:
+                self.board[WATCHING + seat] = 1
+                # No thread may start once the interpreter is shutting down.
+                with suppress(RuntimeError):
+                    self.pool.submit(self.watch, self.board, seat)
 
-    helpers: list[Future[None]] = []
-    with suppress(RuntimeError):  # No thread may start once the interpreter is shutting down.
-        for _ in range(min(len(tasks), allowed_threads()) - 1):
-            helpers.append(_pool(os.getpid()).submit(drain))
-    drain()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
-    return results
+
+def muster(tasks: int) -> tuple[Any, int]:
+    """The board and the number of seats for `crew.share`, with the helpers on their way."""
+    seats = 1 if tasks == 1 else min(tasks, allowed_threads())
+    if seats == 1:
+        return ALONE
+    helpers = _helpers(os.getpid())
+    helpers.wake(seats)
+    return helpers.board, seats
 
 
 def allowed_threads() -> int:
@@ -41,13 +51,20 @@ def allowed_threads() -> int:
 
     The limit on BLAS is the one that threadpoolctl and joblib set.
     """
-    limit = numba.config.NUMBA_NUM_THREADS
-    with suppress(ValueError):  # Raised until Numba starts its own threads, as setting them does.
+    limit = _limit_at_start()
+    for library in _blas_libraries():
+        limit = min(limit, library.get_num_threads())
+    try:
         numba.threading_layer()
-        limit = numba.get_num_threads()
-    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
-        limit = min(limit, int(asked))
-    return min([limit, *(library.num_threads for library in _blas_libraries())])
+    except ValueError:  # Numba has not started its own threads, as setting their number would.
+        return limit
+    return min(limit, numba.get_num_threads())
+
+
+@cache
+def _limit_at_start() -> int:
+    limit, asked = numba.config.NUMBA_NUM_THREADS, os.environ.get("OMP_NUM_THREADS", "")
+    return min(limit, int(asked) or limit) if asked.isdecimal() else limit
 
 
 @cache
@@ -56,6 +73,12 @@ def _blas_libraries() -> list[Any]:
 
 
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since a forked child inherits none of its parent's threads."""
-    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, thread_name_prefix="lossproof")
+def _helpers(process: int) -> Helpers:
+    """For each process, since a forked child inherits none of its parent's threads."""
+    return Helpers()
+
+
+def _yield_function() -> Any:
+    if sys.platform == "win32":
+        return ctypes.windll.kernel32.SwitchToThread
+    return ctypes.CDLL(None).sched_yield

@@ -1,6 +1,7 @@
 """Record what a NumPy function does, by running it on symbols in place of arrays."""
 
 from collections.abc import Callable, Mapping
+from math import inf
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -10,6 +11,14 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 Step: TypeAlias = tuple[Any, ...]
 
 REDUCTIONS: dict[Any, str] = {np.sum: "sum", np.max: "max"}
+
+# From operands' bounds to the result's. They let a function skip cases that cannot arise.
+BOUNDS: dict[str, Callable[..., tuple[float, float]]] = {
+    "absolute": lambda a: (0, inf),
+    "negative": lambda a: (-a.high, -a.low),
+    "multiply": lambda a, b: (-inf, 0 if a.high <= 0 <= b.low or b.high <= 0 <= a.low else inf),
+    "exp": lambda a: (0, 1 if a.high <= 0 else inf),
+}
 
 
 class UntraceableError(Exception):
@@ -34,15 +43,21 @@ class Tape:
             return operand
         if np.ndim(operand):
             raise UntraceableError("a constant array")
-        return self._record("constant", float(operand).hex())
+        constant = self._record("constant", float(operand).hex())
+        constant.low = constant.high = float(operand)
+        return constant
 
     def apply(self, name: str, *operands: object) -> "Term":
         terms = [self.term(operand) for operand in operands]
         if name in self.expansions:
-            return self.term(self.expansions[name](*terms))
-        if name not in self.primitives:
+            result = self.term(self.expansions[name](*terms))
+        elif name in self.primitives:
+            result = self._record(name, *(term.number for term in terms))
+        else:
             raise UntraceableError(name)
-        return self._record(name, *(term.number for term in terms))
+        if name in BOUNDS:
+            result.low, result.high = BOUNDS[name](*terms)
+        return result
 
     def _record(self, *step: Any) -> "Term":
         return Term(self, step, self.steps.setdefault(step, len(self.steps)))
@@ -53,6 +68,7 @@ class Term(NDArrayOperatorsMixin):
 
     def __init__(self, tape: Tape, step: Step, number: int) -> None:
         self.tape, self.step, self.number = tape, step, number
+        self.low, self.high = -inf, inf  # Each entry is between them, or is NaN.
 
     @property
     def constant(self) -> float | None:

@@ -66,9 +66,16 @@ class Vectors:
 
     @contextmanager
     def loop(self, start: Value, stop: Value, step: Value = 1) -> Iterator[Value]:
+        """Never unrolled: these loops are short, and their bodies already fill the registers."""
         step = WORD(step) if isinstance(step, int) else step
         with cgutils.for_range_slice(self.builder, start, stop, step) as (index, _):
             yield index
+            body = self.builder.basic_block
+        module = self.builder.module
+        hint = module.add_metadata(["llvm.loop.unroll.disable"])
+        label = ir.MDValue(module, [], name=str(len(module.metadata)))
+        label.operands = (label, hint)  # LLVM knows a loop's label by its naming itself.
+        body.terminator.set_metadata("llvm.loop", label)
 
     def call(self, name: str, result: ir.Type, *operands: Value) -> Value:
         signature = ir.FunctionType(result, [operand.type for operand in operands])
