@@ -2,9 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
 from verify.core.compiled import sparse
 from verify.core.compiled.native import lean
 from verify.core.compiled.products import add_product
+
+# So many of the next block's columns are fetched during the loss, and the rest after it.
+RUNS = 16
 
 
 @lean
@@ -33,6 +38,15 @@ def add_gradient(
         # This block is in cache by now, so the memory is free to fetch the rows ahead.
         rows = X[start : start + count]
         add_product(G[:, bias:], slopes[:, :count], None, rows, ahead * X.strides[0])
+
+
+@lean
+def first_runs(X: Any, start: int, count: int) -> tuple[int, int, int]:
+    """A part of these rows as runs of `count` entries: an address, a stride, and how many."""
+    if isinstance(X, tuple):
+        return 0, 0, 0
+    stride = X.strides[1] if X.strides[0] == X.itemsize else count * X.itemsize
+    return np.int64(X.ctypes.data) + start * X.strides[0], stride, min(X.shape[1], RUNS, count)
 
 
 @lean

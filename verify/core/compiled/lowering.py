@@ -12,20 +12,22 @@ from typing import Any
 
 import numpy as np
 from numba import cfunc, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from verify.core.arrays import Array
 from verify.core.compiled.caching import compile_once
 from verify.core.compiled.elementary import EXPANSIONS
 from verify.core.compiled.tracing import REDUCTIONS, Step, Tape
-from verify.core.compiled.vectors import OPERATIONS, WORD, Value, Vectors
+from verify.core.compiled.vectors import DOUBLE, LINE, OPERATIONS, WORD, Value, Vectors
 
 VALUE, SLOPE, LABEL, SCORE, DIRECTION, PARAMETERS = range(6)
 
 # Several registers wide, so that the processor has independent work during each long chain.
 LANES = 32
-# (table, length of its lines, rows in use, classes)
-SIGNATURE = types.void(types.CPointer(types.float64), types.intp, types.intp, types.intp)
+# (table, length of its lines, rows in use, classes), then what to fetch from memory meanwhile:
+# (address, stride, number) of some runs, each with an entry for every row.
+SIGNATURE = types.void(types.CPointer(types.float64), *[types.int64] * 6)
 
 
 def trace(function: Callable[..., tuple[Any, Any]], parameters: int) -> str:
@@ -39,8 +41,10 @@ def trace(function: Callable[..., tuple[Any, Any]], parameters: int) -> str:
 def compile_program(program: str) -> Any:
     """A C function with `SIGNATURE`, from the disk cache if it has been compiled before."""
 
-    def block(table: Any, length: int, count: int, classes: int) -> None:
-        run(program, table, length, count, classes)
+    def block(
+        table: Any, length: int, count: int, classes: int, address: int, stride: int, runs: int
+    ) -> None:
+        run(program, table, length, count, classes, (address, stride, runs))
 
     return compile_once(partial(cfunc, SIGNATURE), block, program)
 
@@ -51,18 +55,19 @@ def apply(loop: Any, z: Array, y: Array, /, **parameters: Any) -> Array:
     table = np.zeros((PARAMETERS + len(parameters), length))
     for slot, values in [(SCORE, z), (LABEL, y), *enumerate(parameters.values(), PARAMETERS)]:
         table[slot, : len(z)] = values
-    loop.ctypes(np.ctypeslib.as_ctypes(table[VALUE]), length, len(z), 1)
+    loop.ctypes(np.ctypeslib.as_ctypes(table[VALUE]), length, len(z), 1, 0, 0, 0)
     return table[SLOPE, : len(z)]
 
 
 @intrinsic(prefer_literal=True)
-def run(_: Any, program: Any, table: Any, length: Any, count: Any, classes: Any) -> Any:
+def run(_: Any, program: Any, table: Any, length: Any, count: Any, classes: Any, ahead: Any) -> Any:
     def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         steps, outputs = json.loads(program.literal_value)
-        _, table, length, count, classes = arguments
-        Loop(Vectors(builder, LANES), steps, table, length, classes).write(count, *outputs)
+        _, table, length, count, classes, ahead = arguments
+        loop = Loop(Vectors(builder, LANES), steps, table, length, classes)
+        loop.write(count, cgutils.unpack_tuple(builder, ahead), *outputs)
 
-    return types.void(program, table, length, count, classes), write
+    return types.void(program, table, length, count, classes, ahead), write
 
 
 class Loop:
@@ -86,8 +91,9 @@ class Loop:
         self.kept: dict[int, Value] = {}
         self.start = self.builder.basic_block
 
-    def write(self, count: Value, value: int, slope: int) -> None:
+    def write(self, count: Value, ahead: Sequence[Value], value: int, slope: int) -> None:
         with self.v.loop(WORD(0), count, LANES) as self.row:
+            self._fetch(*ahead)
             for number in self._needed(value, slope):
                 if number in self.reductions:
                     self.by_row[number] = self._reduce(number)
@@ -97,6 +103,15 @@ class Loop:
             with self.v.loop(WORD(0), self.classes) as k:
                 result = self._for_class(slope, k)[slope]
                 self.v.store(self.v.as_number(result), self._address(SLOPE, k))
+
+    def _fetch(self, address: Value, stride: Value, runs: Value) -> None:
+        """The loss is all arithmetic, and would leave the memory idle."""
+        v, builder = self.v, self.builder
+        start = builder.inttoptr(address, DOUBLE.as_pointer())
+        with v.loop(WORD(0), runs) as run:
+            for entry in range(0, LANES, LINE):
+                place = builder.gep(start, [builder.add(self.row, WORD(entry))])
+                v.prefetch(place, builder.mul(run, stride))
 
     def _reduce(self, number: int) -> Value:
         v, builder = self.v, self.builder

@@ -9,8 +9,6 @@ from numba.extending import intrinsic
 
 from verify.core.compiled.vectors import WORD, Vectors
 
-# Numbers in a line of the cache.
-LINE = 8
 # Sums may be regrouped into vectors, and nothing is checked for division by zero.
 FAST: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc"}}
 # For inner functions. They allocate nothing, and reference counts would cost more than they do.

@@ -14,7 +14,7 @@ from verify.core.problem import Job
 POINTWISE_WORK = 12
 # Less than this is done sooner than it is handed to another thread.
 CHUNK_WORK, MOST_CHUNKS = 1 << 15, 64
-SHORTEST_BLOCK, LONGEST_BLOCK, LONGEST_SPARSE_BLOCK, BLOCK_ENTRIES = 64, 1024, 256, 1 << 15
+SHORTEST_BLOCK, LONGEST_BLOCK, LONGEST_SPARSE_BLOCK, BLOCK_ENTRIES = 64, 768, 256, 1 << 15
 # Data this large comes from main memory. On less, to ask for rows ahead only gets in the way.
 UNCACHED_WORK = 1 << 22
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from verify.core.compiled.native import LINE, lean, prefetch
+from verify.core.compiled.native import lean, prefetch
+from verify.core.compiled.vectors import LINE
 
 # Rows at least this long count as equally long.
 LONG = 63

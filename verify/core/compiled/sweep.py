@@ -13,8 +13,9 @@ from verify.core.compiled import blocks, sparse
 from verify.core.compiled.caching import compile_once
 from verify.core.compiled.crew import share
 from verify.core.compiled.lowering import LABEL, PARAMETERS, SCORE, SLOPE, VALUE
-from verify.core.compiled.native import FAST, LINE, call, lean
+from verify.core.compiled.native import FAST, call, lean
 from verify.core.compiled.plan import Plan
+from verify.core.compiled.vectors import LINE
 
 
 class Task(NamedTuple):
@@ -128,7 +129,8 @@ def sweep_blocks(task: Task, first: int, part: Any, table: Any, rows: Any, order
         blocks.load_labels(labels, task.y, plan.height, start, count)
         for k in range(len(task.parameters)):
             blocks.load(table[PARAMETERS + k], task.parameters[k], start, count)
-        call(task.loss, (table.ctypes.data, table.shape[1], count, classes))
+        address, stride, runs = blocks.first_runs(X, start + count, plan.ahead)
+        call(task.loss, (table.ctypes.data, table.shape[1], count, classes, address, stride, runs))
 
         if len(task.weights):
             blocks.weigh(table[VALUE], slopes, task.weights[start:], task.total, count)

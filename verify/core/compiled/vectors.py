@@ -13,6 +13,8 @@ Value: TypeAlias = Any
 
 DOUBLE, WORD, SMALL, BIT = ir.DoubleType(), ir.IntType(64), ir.IntType(32), ir.IntType(1)
 
+# Numbers in a line of the cache.
+LINE = 8
 FRACTION_BITS, EXPONENT_BIAS = 52, 1023
 (ROOT_HALF,) = struct.unpack("q", struct.pack("d", 0.5**0.5))
 
