@@ -14,7 +14,7 @@ from verify.core.problem import Job
 POINTWISE_WORK = 12
 # Less than this is done sooner than it is handed to another thread.
 CHUNK_WORK, MOST_CHUNKS = 1 << 15, 64
-SHORTEST_BLOCK, LONGEST_BLOCK, LONGEST_SPARSE_BLOCK, BLOCK_ENTRIES = 64, 768, 256, 1 << 15
+SHORTEST_BLOCK, LONGEST_BLOCK, LONGEST_SPARSE_BLOCK, BLOCK_ENTRIES = 64, 768, 256, 1 << 16
 # Data this large comes from main memory. On less, to ask for rows ahead only gets in the way.
 UNCACHED_WORK = 1 << 22
 
@@ -36,14 +36,16 @@ class Plan(NamedTuple):
 def plan_for(job: Job, shape: tuple[int, ...], height: int, entries: int) -> Plan:
     """For weights of this shape, and X with this many rows and stored entries."""
     width, classes, lines = shape[0], prod(shape[1:]), lines_for(job, shape)
-    fitting = BLOCK_ENTRIES // (entries // height + 4 * classes)
-    longest = LONGEST_BLOCK if entries >= height * (width - 1) else LONGEST_SPARSE_BLOCK
+    cached, dense = work(height, entries, 1) < UNCACHED_WORK, entries >= height * (width - 1)
+    # The next block needs room in the cache too, if it is fetched ahead.
+    fitting = BLOCK_ENTRIES // (1 if cached else 3) // (entries // height + 8 * classes)
+    longest = LONGEST_BLOCK if dense else LONGEST_SPARSE_BLOCK
     block = _whole_vectors(min(height, max(fitting, SHORTEST_BLOCK), longest))
     # A power of two shares out evenly, and the chunks' results must be small beside X.
     room = max(entries // (32 * lines * width), 2)
     wanted = min(isqrt(2 * work(height, entries, lines) // CHUNK_WORK), room, MOST_CHUNKS)
     chunk = _whole_vectors(-(-height >> max(wanted.bit_length() - 1, 0)))
-    ahead = block if work(height, entries, 1) >= UNCACHED_WORK else 0
+    ahead = 0 if cached else block
     return Plan(height, classes, lines, width, -(-height // chunk), chunk, block, ahead)
 
 
