@@ -2,8 +2,7 @@
 
 Each peer gets its best setting: the loosest tolerance that still reaches the goal, and then its
 quickest solver. `verify.train` runs with `tolerance=1e-10`, and with its default of 1e-14.
-Arguments choose among the parts:
-`python -m benchmarks.training growth`, or a shape's number from 0.
+Arguments choose among the parts: `tuned`, `held-out` and `growth`.
 """
 
 import sys
@@ -38,7 +37,7 @@ class Shape(NamedTuple):
         return f"{self.rows:,} × {self.columns:,}, {self.kind}{classes}"
 
 
-SHAPES = [
+TUNED = [
     Shape(100, 2),
     Shape(1_000, 10),
     Shape(1_000, 100),
@@ -50,6 +49,20 @@ SHAPES = [
     Shape(20_000, 1_000),
     Shape(100_000, 10_000, "sparse"),
     Shape(50_000, 30, classes=5),
+]
+# Nothing was tuned on these.
+HELD_OUT = [
+    Shape(170, 4),
+    Shape(2_500, 17),
+    Shape(4_000, 60),
+    Shape(18_000, 27, "unscaled"),
+    Shape(8_000, 160),
+    Shape(60_000, 70, "correlated"),
+    Shape(250_000, 14, "Fortran order"),
+    Shape(1_300_000, 6),
+    Shape(26_000, 700),
+    Shape(130_000, 12_000, "sparse"),
+    Shape(30_000, 20, classes=8),
 ]
 
 
@@ -121,7 +134,7 @@ def compare(shape: Shape, speedups: list[tuple[float, float]]) -> list[str]:
     }
     loose = partial(ours, tolerance=GOAL)
     assert loose().require().cost - lowest <= GOAL
-    times = race({"loose": loose, "default": ours, **finalists})
+    times = race({"loose": loose, "default": ours, **finalists}, rounds=2)
     peer = min(finalists, key=times.__getitem__)
     speedups.append((times[peer] / times["loose"], times[peer] / times["default"]))
     ratios = (f"{ratio:.1f}" for ratio in speedups[-1])
@@ -151,13 +164,14 @@ def growth() -> Iterator[list[str]]:
 def main(*parts: str) -> None:
     warnings.simplefilter("ignore")
     print(hardware(), end="\n\n")
-    if shapes := [shape for i, shape in enumerate(SHAPES) if not parts or str(i) in parts]:
+    parts = parts or ("held-out", "growth")
+    for shapes in [TUNED] * ("tuned" in parts) + [HELD_OUT] * ("held-out" in parts):
         speedups: list[tuple[float, float]] = []
         header = ["Shape", "Fastest peer", "Its time", "Ours", "Times faster", "At our default"]
         print_table(header, (compare(shape, speedups) for shape in shapes))
         loose, default = zip(*speedups, strict=True)
         print(summary(loose), "At our default:", summary(default), end="\n\n")
-    if not parts or "growth" in parts:
+    if "growth" in parts:
         print_table(["10 columns", "100,000 rows", "Memory", "1,000,000 rows", "Memory"], growth())
 
 

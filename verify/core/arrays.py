@@ -89,14 +89,14 @@ def require_one_per_row(name: str, values: Numbers, count: int) -> None:
 
 
 def require_finite(name: str, values: Matrix, fix: str) -> None:
-    if is_sparse(values):
-        if not is_finite(values.data):
-            entries = values.tocoo()
-            first = np.argmin(np.isfinite(entries.data))
-            place = f"{name}[{entries.row[first]}, {entries.col[first]}]"
-            raise InputError(f"{place} is {_spelled(entries.data[first])}. {fix}")
-    elif not is_finite(values):
-        raise InputError(f"{first_entry(name, values, ~np.isfinite(values))}. {fix}")
+    if isinstance(values, np.ndarray):
+        if not is_finite(values):
+            raise InputError(f"{first_entry(name, values, ~np.isfinite(values))}. {fix}")
+    elif not is_finite(values.data):
+        entries = values.tocoo()
+        first = np.argmin(np.isfinite(entries.data))
+        place = f"{name}[{entries.row[first]}, {entries.col[first]}]"
+        raise InputError(f"{place} is {_spelled(entries.data[first])}. {fix}")
 
 
 def is_finite(values: Numbers) -> bool:

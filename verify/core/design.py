@@ -27,7 +27,7 @@ NARROW = 24
 
 @dataclass(eq=False, slots=True)
 class Design:
-    """X̊: the matrix X behind a column of ones, which is never formed.
+    """X̊: the matrix X behind a column of ones, which is not stored.
 
     Weights are a vector, or a matrix with a column for each class.
     """
@@ -71,6 +71,8 @@ class Design:
         If each block gives many `results`, blocks grow until adding those up is the lesser part.
         """
         X, height = self.X, self.height
+        if height * per_row <= BLOCK_ROWS and X.size <= BLOCK_ENTRIES and X.dtype == np.float64:
+            return [(ALL, self)]
         size = max(BLOCK_ENTRIES, 4 * results) // max(X.size // height, 16 * per_row) or 1
         if not is_sparse(X):
             size = min(size, BLOCK_ROWS)
@@ -79,6 +81,10 @@ class Design:
         if size >= height:
             return [(ALL, Design(widened(X), self.bias))]
         return ((rows, Design(widened(X[rows]), self.bias)) for rows in spans(height, size))
+
+    def formed(self) -> Array:
+        """X̊ itself, for a few dense rows."""
+        return np.column_stack([np.ones((self.height, int(self.bias))), self.X])
 
     def times(self, w: Array) -> Array:
         """X̊w. Each class's scores lie together, so that sums over classes are quick."""
@@ -110,7 +116,7 @@ class Design:
         """A Gram matrix for each column, in as few products as can be."""
         if is_sparse(self.X) or columns.shape[1] <= self.width:
             return np.array([self._scalar_gram(column) for column in columns.T])
-        full = np.column_stack([np.ones((self.height, int(self.bias))), self.X])
+        full = self.formed()
         grams = np.empty((columns.shape[1], self.width, self.width))
         for i in range(self.width):
             grams[:, i, i:] = grams[:, i:, i] = columns.T @ (full[:, i:] * full[:, i, None])
@@ -118,7 +124,7 @@ class Design:
 
     def _scalar_gram(self, d: Array) -> Array:
         """X̊ᵀ diag(d) X̊, exactly symmetric."""
-        if d.min() < 0:
+        if np.minimum.reduce(d) < 0:
             below = self._scalar_gram(np.maximum(-d, 0))
             return self._scalar_gram(np.maximum(d, 0)) - below if d.max() > 0 else -below
         # As AᵀA, for which BLAS does half the work of a general product.
@@ -128,7 +134,7 @@ class Design:
         gram = np.empty((self.width, self.width))
         gram[self.bias :, self.bias :] = inner.toarray() if is_sparse(inner) else inner
         if self.bias:
-            gram[0, 0] = d.sum()
+            gram[0, 0] = np.add.reduce(d)
             gram[0, 1:] = gram[1:, 0] = scaled.T @ root
         return gram
 

@@ -41,7 +41,7 @@ def require_values(values: Values, count: int | None = None) -> None:
 
 
 def values_on(values: Values, rows: Any) -> Values:
-    return {
+    return values and {
         name: value[rows] if isinstance(value, np.ndarray) else value
         for name, value in values.items()
     }

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
+from operator import iadd
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from verify.core import Array, Design
-from verify.core.arrays import is_sparse, spans, widened
+from verify.core.arrays import is_sparse, spans
 
 Mask: TypeAlias = NDArray[np.bool_]
 Indices: TypeAlias = NDArray[np.intp]
@@ -68,11 +69,13 @@ def conjugate_gradients(
 
 def gram_of(design: Design, d: Array) -> Array:
     """X̊ᵀ diag(d) X̊, a block of rows at a time."""
-    blocks, slab = design.blocks(results=design.width**2), UNTHREADED_PRODUCT // design.width**2
-    if slab >= 16 and slab < design.height < 100 * slab and not is_sparse(design.X):
-        X = design.X
-        blocks = ((rows, Design(widened(X[rows]), design.bias)) for rows in spans(len(X), slab))
-    return reduce(np.add, (block.gram(d[rows]) for rows, block in blocks))
+    slab = UNTHREADED_PRODUCT // design.width**2
+    if slab < 16 or design.height >= 100 * slab or is_sparse(design.X):
+        blocks = design.blocks(results=design.width**2)
+        return reduce(iadd, (block.gram(d[rows]) for rows, block in blocks))
+    full = design.formed()
+    scaled = full.T * d
+    return reduce(iadd, (scaled[:, rows] @ full[rows] for rows in spans(design.height, slab)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +91,10 @@ class Moments:
         if is_sparse(X):
             sums, squares = (np.ones(design.height) @ power for power in (X, X.power(2)))
         else:
-            sums, squares = X.sum(axis=0, dtype=float), np.einsum("ij,ij->j", X, X, dtype=float)
+            sums, squares = (
+                np.einsum("ij->j", X, dtype=float),
+                np.einsum("ij,ij->j", X, X, dtype=float),
+            )
         return cls(np.append(ones, sums) / design.height, np.append(ones, squares) / design.height)
 
     @property

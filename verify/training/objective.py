@@ -25,7 +25,7 @@ def evaluate(problem: Problem, w: Array) -> Point:
     """The cost is infinite wherever it, or its gradient, cannot be had."""
     try:
         cost, gradient = problem.cost_and_gradient(w)
-        if isfinite(cost) and isfinite(gradient.sum()):
+        if isfinite(cost) and isfinite(np.add.reduce(gradient)):
             return Point(w, cost, gradient)
     except InputError:  # The data is known to be good, so it is the weights or their scores.
         pass
@@ -87,7 +87,7 @@ class Objective:
 
     def length(self, w: Array) -> float:
         """The most that any one weight adds to a typical score."""
-        return float((abs(w) * self._reach).max())
+        return float(np.maximum.reduce(abs(w) * self._reach))
 
     def sampled(self, count: int) -> Self:
         rows = spread_rows(len(self.problem.y), count)

@@ -34,8 +34,7 @@ class Root:
         if exact and not is_sparse(design.X):
             matrix = np.empty((0, design.width))
             for _, block in design.blocks():
-                rows = np.column_stack([np.ones((block.height, int(design.bias))), block.X])
-                matrix = np.asarray(np.linalg.qr(np.vstack([matrix, rows]), mode="r"))
+                matrix = np.asarray(np.linalg.qr(np.vstack([matrix, block.formed()]), mode="r"))
             return cls(matrix, LEFT_BY_QR)
         gram = gram_of(design, np.ones(design.height))
         lengths = np.sqrt(gram.diagonal())
