@@ -37,7 +37,7 @@ def _inverse(objective: Objective, sums: Array, squares: Array) -> Operator:
     def solve(v: Array) -> Array:
         matrix = v.reshape(len(inverse), -1)
         matrix = inverse * (matrix - means * matrix[0])
-        matrix[0] -= np.vecdot(means, matrix, axis=0)
+        matrix[0] -= np.add.reduce(means * matrix)
         return matrix.ravel()
 
     return solve

@@ -7,6 +7,7 @@ made unsigned, or Numba would test each for counting from the end.
 from typing import Any
 
 import numpy as np
+from numba import njit
 
 from verify.core.compiled.native import lean, prefetch
 from verify.core.compiled.vectors import LINE
@@ -32,7 +33,8 @@ def sort_rows(order: Any, ends: Any) -> None:
         places[length] += 1
 
 
-@lean
+# Not regrouped into vectors: to gather one is slower than to read its entries singly.
+@njit(no_cpython_wrapper=True, _nrt=False, fastmath=False)
 def add_scores(scores: Any, w: Any, block: Any, order: Any) -> None:
     entries, columns, ends = block
     for i in order[: len(ends) - 1]:
