@@ -52,6 +52,21 @@ def test_a_sum_that_overflows_still_has_its_mean():
     assert gradient[1] == pytest.approx(-1e306 / (1 + 1 / np.e))
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(
+    ("data", "labels"), [(float, float), (float, np.int8), (np.float32, float)]
+)
+def test_data_too_large_for_the_cache_or_for_one_piece(case, order, data, labels):
+    c = case("softmax", "numba", rows=300_001, columns=5)
+    arrays = c.w, c.X.astype(data, order), c.y.astype(labels)
+    for weights in (None, np.arange(len(c.y)) % 3):
+        for name in ("cost", "gradient", "hessian"):
+            found, expected = (
+                getattr(f, name)(*arrays, sample_weight=weights) for f in (c.f, c.f.using("numpy"))
+            )
+            assert found == pytest.approx(expected, abs=1e-13)
+
+
 def test_unaligned_and_read_only_data(case):
     c = case("softmax", "numba")
     X = np.frombuffer(b" " + c.X.tobytes(), offset=1).reshape(c.X.shape)

@@ -4,7 +4,7 @@ from flint import arb, ctx
 from scipy import special
 
 from derive.balls.contract import accurate_range
-from verify.core.compiled import lowering
+from verify.core.compiled.pointwise import lowering
 
 EDGES = [0.0, -0.0, 1, -1, 2, -2, 3, 0.5, -0.5, 5e-324, 1e-310, 1.7e308, np.inf, -np.inf, np.nan]
 RANDOM = np.random.default_rng(0)

@@ -16,6 +16,7 @@ Numbers: TypeAlias = NDArray[Any]
 Matrix: TypeAlias = Any
 
 ALL = slice(None)
+EPSILON, TINY, HUGE = sys.float_info.epsilon, sys.float_info.min, sys.float_info.max
 REAL_KINDS = "biuf"
 PIECE = 1 << 16
 # How far a row of probabilities may sum from 1. It admits rows that were normalised in float32.

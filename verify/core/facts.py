@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from verify.core.arrays import Numbers, first_entry, holds_throughout
+from verify.core.arrays import HUGE, Numbers, first_entry, holds_throughout
 from verify.errors import InputError
-
-LARGEST = np.finfo(np.float64).max
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ class Domain:
     def contains(self, values: Numbers) -> NDArray[np.bool_]:
         if self.points is not None:
             return reduce(or_, [values == point for point in self.points])
-        if self.inside == (-LARGEST, LARGEST):
+        if self.inside == (-HUGE, HUGE):
             return np.isfinite(values)
         least, greatest = self.inside
         return (least <= values) & (values <= greatest)

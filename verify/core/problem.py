@@ -61,6 +61,10 @@ class Problem:
     def scores(self, w: ArrayLike) -> Array:
         return self.functions.scores_on(self.sample.design, self._read("w", w))
 
+    def pointwise(self, name: str, z: Array) -> Any:
+        """One of the loss's functions, at a score for each row."""
+        return self.functions.evaluate(name, z, self.functions.encode(self.y, self.shape))
+
     def cost(self, w: ArrayLike) -> float:
         w = self._read("w", w)
         return self._sums("cost", w)[0] + self._penalty(w)

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from verify.core.arrays import Array, is_sparse, widened
+from verify.core.arrays import EPSILON, TINY, Array, is_sparse, widened
 from verify.core.design import Design
 
-EPSILON = float(np.finfo(np.float64).eps)
 # Below this, squares may have been lost altogether.
-UNDERFLOW = float(np.finfo(np.float64).tiny) / EPSILON
+UNDERFLOW = TINY / EPSILON
 # Past this order, the dense eigenvalues of sparse data would dwarf the data.
 LARGEST_ORDER = 4000
 POWER_STEPS = 50

@@ -16,7 +16,6 @@ Mask: TypeAlias = NDArray[np.bool_]
 Indices: TypeAlias = NDArray[np.intp]
 Operator: TypeAlias = Callable[[Array], Array]
 
-EPSILON = float(np.finfo(np.float64).eps)
 # BLAS's threads spin for 0.1 s after they work, and would take a core from the passes over the
 # data. So products that are not worth threads are kept below the sizes that wake them.
 UNTHREADED_DOT, UNTHREADED_PRODUCT = 10_000, 1 << 18

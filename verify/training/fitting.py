@@ -10,14 +10,13 @@ import verify
 from verify.core import Array, Costs, Problem
 from verify.core.arrays import Matrix
 from verify.training import wording
-from verify.training.coordinates import Coordinates, choose_coordinates
-from verify.training.fixed_rules import follow_rule
+from verify.training.conditioning.coordinates import Coordinates, choose_coordinates
+from verify.training.methods.starts import origin
+from verify.training.methods.textbook import follow_rule
 from verify.training.minimum import Outcome, minimise
-from verify.training.newton import End
 from verify.training.objective import COST_ROUNDING
 from verify.training.options import Method, Plan, StepSize, read_names, read_problem, read_start
-from verify.training.run import Progress, Run, Trace
-from verify.training.starts import origin
+from verify.training.run import End, Progress, Run, Trace
 
 
 def train(

@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from verify.core import Array
-from verify.training.barrier import follow_barrier
-from verify.training.coordinates import Coordinates
-from verify.training.escapes import UndecidedError
-from verify.training.interior_point import interior_point
-from verify.training.newton import End, newton
+from verify.training.conditioning.coordinates import Coordinates
+from verify.training.methods.barrier import follow_barrier
+from verify.training.methods.interior_point import interior_point
+from verify.training.methods.newton import newton
+from verify.training.methods.quasi_newton import is_large, quasi_newton
+from verify.training.methods.starts import first_point, origin
+from verify.training.methods.straight_pieces import straight_pieces
 from verify.training.objective import COST_ROUNDING, Objective, Point, finite_ends
-from verify.training.pieces import straight_pieces
-from verify.training.run import Trace
-from verify.training.secants import is_large, quasi_newton
-from verify.training.separation import Separation, find_separation
-from verify.training.starts import first_point, origin
-from verify.training.tails import Tails
+from verify.training.run import End, Trace
+from verify.training.separation.escapes import UndecidedError
+from verify.training.separation.search import Separation, find_separation
+from verify.training.separation.tails import Tails
 
 MOST_STEPS = 1000
 SEARCHED_IN_FULL = 64
@@ -84,6 +84,6 @@ def _investigate(
         return None
     if tails.gains.any():
         return None if problem.l2 else Outcome(End.RUNAWAY)
-    curvatures = problem.functions.evaluate("second_derivative", z, problem.y.astype(float))
+    curvatures = problem.pointwise("second_derivative", z)
     is_ignored = np.median(abs(curvatures)) < 1e-100 < abs(point.cost)
     return Outcome(End.PLATEAU) if is_ignored and not tails.may_grow.any() else None

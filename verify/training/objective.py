@@ -116,16 +116,14 @@ class Objective:
         facts, y = problem.functions.declared, problem.y.astype(float)
         bend = y if facts.labels.low == -np.inf else np.zeros_like(y)
         bend = np.where(facts.scores.contains(bend), bend, z)
-        here, there = (problem.functions.evaluate("derivative", end, y) for end in (z, bend))
+        here, there = (problem.pointwise("derivative", end) for end in (z, bend))
         return problem.sample.weighted(np.nan_to_num(abs((here - there) / (z - bend)), posinf=0))
 
     def curvatures(self, w: Array) -> Array:
         """Each row's |ℓ″| times its share, with a column for each of its scores."""
         problem, z = self.problem, self.problem.scores(w)
         name = "second_derivative" if z.ndim == 1 else "second_derivative_diagonal"
-        found = problem.functions.evaluate(
-            name, z, problem.functions.encode(problem.y, problem.shape)
-        )
+        found = problem.pointwise(name, z)
         return problem.sample.weighted(np.nan_to_num(abs(found), posinf=0)).reshape(len(z), -1)
 
     @cached_property

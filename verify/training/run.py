@@ -2,12 +2,29 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Literal, Self, TypeAlias
 
 from verify.core import Array
 
 Status: TypeAlias = Literal["converged", "step limit", "no minimum", "diverged"]
 Progress: TypeAlias = Callable[[int, float], object]
+
+
+class End(Enum):
+    """Why a run stopped. Several ends share a status."""
+
+    MINIMUM = auto()  # The gradient is nil and the cost curves upwards every way.
+    LEVEL = auto()  # The cost has stopped falling, but the weights are not pinned down.
+    SEPARATED = auto()
+    RUNAWAY = auto()  # A bounded loss levels off as the weights grow.
+    PLATEAU = auto()  # Most rows are so far off that a bounded loss ignores them.
+    EDGE = auto()  # The cost falls all the way to an end of the interval of scores.
+    BOTTOMLESS = auto()
+    DIVERGED = auto()
+    STUCK = auto()  # The cost should fall further, yet no step lowers it.
+    UNDECIDED = auto()  # The cost has stopped falling, but separation is not ruled out.
+    LIMIT = auto()
 
 
 @dataclass(frozen=True, eq=False)

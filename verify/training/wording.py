@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Sequence
 
 from verify.core import Problem
-from verify.training.coordinates import MOST_SEARCHED, is_searched
+from verify.training.conditioning.coordinates import MOST_SEARCHED, is_searched
+from verify.training.conditioning.redundancy import Redundancy
 from verify.training.minimum import Outcome
-from verify.training.newton import End
-from verify.training.redundancy import Redundancy
-from verify.training.run import Status
-from verify.training.separation import Separation
+from verify.training.run import End, Status
+from verify.training.separation.search import Separation
 
 MOST_LISTED = 8
 
@@ -79,9 +78,9 @@ def notes(
 ) -> tuple[str, ...]:
     constant = [names[each.column] for each in redundancies if not _inputs(problem, each.factors)]
     collinear = [each for each in redundancies if _inputs(problem, each.factors)]
-    said = (
-        [f"Inputs that are constant, and so tell nothing: {_listed(constant)}."] if constant else []
-    )
+    said = []
+    if constant:
+        said.append(f"Inputs that are constant, and so tell nothing: {_listed(constant)}.")
     if collinear and problem.shape[0] - len(redundancies) >= len(problem.y):
         said.append("There are more weights than rows, so the inputs are collinear.")
     else:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from verify.core.arrays import SUM_TOLERANCE, Array
-from verify.core.compiled import lowering
-from verify.core.compiled.feeding import sweep_at_once, sweep_in_pieces
-from verify.core.compiled.tracing import UntraceableError
+from verify.core.compiled.pointwise import lowering
+from verify.core.compiled.pointwise.tracing import UntraceableError
+from verify.core.compiled.sweep.feeding import sweep_at_once, sweep_in_pieces
 from verify.core.facts import Facts
 from verify.core.parameters import Values
 from verify.core.problem import Job, Problem, Sums

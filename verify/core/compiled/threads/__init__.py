@@ -1,0 +1,1 @@
+"""Sharing a sweep's chunks between threads."""

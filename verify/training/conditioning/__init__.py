@@ -1,0 +1,1 @@
+"""Before a run: find collinear columns, and coordinates that floating point can solve in."""

@@ -1,0 +1,1 @@
+"""Ways to step towards a minimum, and where to start."""
