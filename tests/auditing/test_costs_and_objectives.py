@@ -4,7 +4,7 @@ from scipy.special import expit, softmax
 
 import verify
 from verify import losses
-from verify.properties.search import Search
+from verify.trials.search import Search
 
 
 def audit(loss, **claims):

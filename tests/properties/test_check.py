@@ -7,9 +7,9 @@ import pytest
 import derive
 import verify
 from verify import losses
-from verify.properties.search import Search
-from verify.properties.strategies import cases
-from verify.properties.subject import subjects
+from verify.trials.search import Search
+from verify.trials.strategies import cases
+from verify.trials.subject import subjects
 
 
 def by_status(checks, status):

@@ -7,8 +7,8 @@ import pytest
 
 import verify
 from verify import losses
-from verify.properties import search
 from verify.properties.laws import all_properties
+from verify.trials import search
 
 
 def rewritten(name, **formulas):

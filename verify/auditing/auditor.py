@@ -19,8 +19,8 @@ from verify.auditing.results import Audit, Judgement
 from verify.auditing.sampling import Sample, shared
 from verify.core.parameters import read_l2
 from verify.errors import InputError
-from verify.properties.search import require_effort
-from verify.properties.subject import read_loss
+from verify.trials.search import require_effort
+from verify.trials.subject import read_loss
 
 _MOST_CLASSES = 20
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from verify.auditing.sampling import Sample
-from verify.properties.subject import Subject
+from verify.trials.subject import Subject
 
 
 @dataclass(frozen=True)

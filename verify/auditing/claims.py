@@ -10,8 +10,8 @@ import numpy as np
 from derive.formula.domains import REAL
 from verify.auditing.calling import ResultError, complaint_of, labels_for, numbers
 from verify.core import Array
-from verify.properties.cases import Point
-from verify.properties.subject import Subject, inside
+from verify.trials.examples import Point
+from verify.trials.subject import Subject, inside
 
 ORDERS = {"value": 0, "derivative": 1, "second_derivative": 2}
 SYMBOLS = ("ℓ", "ℓ′", "ℓ″")

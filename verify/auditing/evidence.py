@@ -13,8 +13,8 @@ from derive.balls.contract import TINY
 from derive.formula.language import branch, unfold
 from verify.auditing.claims import Claim
 from verify.core import Array
-from verify.properties.cases import Point
-from verify.properties.subject import belongs
+from verify.trials.examples import Point
+from verify.trials.subject import belongs
 
 Mask = NDArray[np.bool_]
 

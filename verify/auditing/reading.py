@@ -19,7 +19,7 @@ from derive.formula.tokens import tokenize
 from verify.auditing.claims import Claim
 from verify.core import Array
 from verify.errors import InputError
-from verify.properties.subject import Subject
+from verify.trials.subject import Subject
 
 
 def read_formula(name: str, given: Any, names: Mapping[str, Expr]) -> Parsed:

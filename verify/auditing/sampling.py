@@ -13,10 +13,10 @@ from sympy import Rational
 
 from derive.formula.domains import REAL, Domain
 from verify.errors import InputError
-from verify.properties.cases import Case, Point
-from verify.properties.search import Search, choose, one_in
-from verify.properties.strategies import cases, numbers
-from verify.properties.subject import Subject, belongs, inside, is_multiclass, subjects
+from verify.trials.examples import Case, Point
+from verify.trials.search import Search, choose, one_in
+from verify.trials.strategies import cases, numbers
+from verify.trials.subject import Subject, belongs, inside, is_multiclass, subjects
 
 # Simplest first. The large ones are just past where 1 − σ and exp give out, in either precision.
 _SIZES = (1, 2, 0.5, 3, 0.25, 0.75, 4, 5, 10, 20, 40, 100, 400, 750, 2000, 10_000, 2**-10, 2**-30)

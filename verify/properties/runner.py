@@ -7,11 +7,11 @@ import numpy as np
 
 import verify
 from verify.errors import InputError
-from verify.properties.expectations import InapplicableError, Property, ViolationError
 from verify.properties.laws import all_properties
 from verify.properties.results import Checks, PropertyResult
-from verify.properties.search import Search, require_effort
-from verify.properties.subject import Subject, read_loss, subjects
+from verify.properties.vocabulary import InapplicableError, Property, ViolationError
+from verify.trials.search import Search, require_effort
+from verify.trials.subject import Subject, read_loss, subjects
 
 
 def check(

@@ -12,7 +12,7 @@ from verify.auditing.claims import SYMBOLS
 from verify.auditing.evidence import Evidence
 from verify.auditing.reading import evaluated
 from verify.auditing.results import Code, Diagnoses, Finding, shown
-from verify.properties.cases import Point
+from verify.trials.examples import Point
 
 Witness = tuple[Evidence, int]  # the row of the evidence that shows a fault
 

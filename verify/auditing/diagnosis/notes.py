@@ -13,7 +13,7 @@ from verify.auditing.diagnosis.findings import boundary, finding_at, what_it_giv
 from verify.auditing.evidence import SINGLE, Evidence, every
 from verify.auditing.reading import value_at
 from verify.auditing.results import Code, Finding, spelled
-from verify.properties.cases import Point
+from verify.trials.examples import Point
 
 _SIMPLE_ENOUGH = 60  # operations, and the size of numbers, in what SymPy factors at once
 

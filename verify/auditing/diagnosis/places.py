@@ -13,7 +13,7 @@ from derive.formula.language import CONDITIONS, ROWS, branch, unfold, z
 from derive.formula.notation import unicode
 from verify.auditing.evidence import Evidence, Mask, every
 from verify.auditing.results import Code, Diagnoses, shown, spelled
-from verify.properties.cases import Point
+from verify.trials.examples import Point
 
 _SIGNS = {-1: "<", 0: "=", 1: ">"}
 _MOST_SWITCHES = 8

@@ -19,9 +19,9 @@ from verify.auditing.evidence import SINGLE, Arithmetic, Evidence
 from verify.auditing.kinds.pointwise import examine, judge
 from verify.auditing.results import Code, Diagnoses, Finding, Judgement
 from verify.core import Array
-from verify.properties.cases import Case
-from verify.properties.reference import Estimate
-from verify.properties.subject import Subject
+from verify.trials.examples import Case
+from verify.trials.reference import Estimate
+from verify.trials.subject import Subject
 
 QUANTITIES = ("cost", "gradient", "hessian")
 ARGUMENTS = ("w", "X", "y")

@@ -24,7 +24,7 @@ from verify.auditing.evidence import DOUBLE, Evidence
 from verify.auditing.kinds.pointwise import failure
 from verify.auditing.reading import evaluated, names_in, read_formula, value_at
 from verify.auditing.results import Code, Diagnoses, Finding, Judgement
-from verify.properties.subject import inside
+from verify.trials.subject import inside
 
 _SECONDS = 10.0  # for each thing to prove or refute
 

@@ -20,8 +20,8 @@ from verify.auditing.diagnosis.mistakes import times
 from verify.auditing.reading import names_in, read_formula, value_at
 from verify.auditing.results import Code, Diagnoses, Finding, Judgement
 from verify.errors import InputError
-from verify.properties.cases import Case, Point
-from verify.properties.subject import Subject
+from verify.trials.examples import Case, Point
+from verify.trials.subject import Subject
 
 Constant = Callable[[Case], float]
 

@@ -13,7 +13,7 @@ from verify.auditing.evidence import SINGLE, Evidence
 from verify.auditing.kinds.pointwise import examine, in_its_convention, judge
 from verify.auditing.results import Code, Finding, Judgement
 from verify.core import Array
-from verify.properties.subject import Subject
+from verify.trials.subject import Subject
 
 Interface = Callable[[Subject, Array, Array, Array | None], Any]  # scores, labels and weights
 

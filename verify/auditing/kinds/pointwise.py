@@ -15,8 +15,8 @@ from verify.auditing.diagnosis.places import places
 from verify.auditing.evidence import DOUBLE, SINGLE, Evidence
 from verify.auditing.results import Code, Finding, Judgement
 from verify.core import Array
-from verify.properties.cases import Point
-from verify.properties.subject import Subject
+from verify.trials.examples import Point
+from verify.trials.subject import Subject
 
 _TRIAL_POINTS = 20
 

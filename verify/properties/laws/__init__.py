@@ -1,7 +1,7 @@
 """The properties. To add one, write a function under `@holds()` in any of these modules."""
 
-from verify.properties.expectations import Property
 from verify.properties.laws import accuracy, curvature, equivalence, training
+from verify.properties.vocabulary import Property
 
 
 def all_properties() -> list[Property]:

@@ -3,10 +3,10 @@
 import numpy as np
 
 from verify.core import Array
-from verify.properties.cases import Case, Point
-from verify.properties.expectations import exact, expect, expect_close, given_that, holds
-from verify.properties.reference import Estimate, gamma
-from verify.properties.strategies import points
+from verify.properties.vocabulary import exact, expect, expect_close, given_that, holds
+from verify.trials.examples import Case, Point
+from verify.trials.reference import Estimate, gamma
+from verify.trials.strategies import points
 
 _POINTWISE = {"value": "ℓ", "derivative": "ℓ′", "second_derivative": "ℓ″"}
 _STEP = 2.0**-16  # near the cube root of ε, where truncation and rounding balance

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.linalg import eigvalsh
 
 from verify.core import Array
-from verify.properties.cases import Case, Point
-from verify.properties.expectations import (
+from verify.properties.vocabulary import (
     exact,
     expect,
     expect_at_most,
@@ -17,8 +16,9 @@ from verify.properties.expectations import (
     given_that,
     holds,
 )
-from verify.properties.reference import gamma, norm
-from verify.properties.subject import Subject
+from verify.trials.examples import Case, Point
+from verify.trials.reference import gamma, norm
+from verify.trials.subject import Subject
 
 
 @holds()

@@ -10,11 +10,11 @@ import numpy as np
 import derive
 import verify
 from verify.core import Array
-from verify.properties.cases import Case
-from verify.properties.expectations import exact, expect_close, given_that, holds
-from verify.properties.reference import norm
-from verify.properties.runs import descend, given_step_size, rounding, stray
-from verify.properties.subject import Subject
+from verify.properties.descent import descend, given_step_size, rounding, stray
+from verify.properties.vocabulary import exact, expect_close, given_that, holds
+from verify.trials.examples import Case
+from verify.trials.reference import norm
+from verify.trials.subject import Subject
 
 
 @lru_cache(maxsize=1)

@@ -14,8 +14,8 @@ from derive.formula.language import differentiate, y, z
 from derive.proof.search import prove
 from derive.proof.steps import Relation
 from verify.core import Array
-from verify.properties.cases import Case
-from verify.properties.expectations import (
+from verify.properties.descent import STEPS, descend, given_step_size, rounding, stray, train
+from verify.properties.vocabulary import (
     exact,
     expect,
     expect_at_most,
@@ -24,10 +24,10 @@ from verify.properties.expectations import (
     given_that,
     holds,
 )
-from verify.properties.reference import norm
-from verify.properties.runs import STEPS, descend, given_step_size, rounding, stray, train
-from verify.properties.strategies import cases
-from verify.properties.subject import Subject
+from verify.trials.examples import Case
+from verify.trials.reference import norm
+from verify.trials.strategies import cases
+from verify.trials.subject import Subject
 
 _tame_cases = partial(cases, tame=True)
 

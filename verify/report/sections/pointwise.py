@@ -10,7 +10,6 @@ from derive.formula.notation import latex
 from derive.proof.convexity import Witness
 from derive.proof.wording import assignments, conditions, text
 from verify.core import Array, Functions
-from verify.properties.subject import inside
 from verify.report.document import (
     Block,
     Equation,
@@ -29,6 +28,7 @@ from verify.report.figures.canvas import THIRD, Frame, padded
 from verify.report.figures.lines import plot_chord, plot_curves
 from verify.report.sections.proofs import ProofWriter
 from verify.report.wording import typeset
+from verify.trials.subject import inside
 
 ORDERS = {"value": "ℓ", "derivative": "ℓ′", "second_derivative": "ℓ″"}
 

@@ -17,7 +17,7 @@ from derive.balls.contract import TINY, ULPS, accurate_range, floats
 from derive.balls.evaluation import precision
 from derive.balls.reference import jet
 from verify.core import Array
-from verify.properties.subject import Subject
+from verify.trials.subject import Subject
 
 Ranges = Sequence[tuple[Any, Any]]  # the lowest and highest accurate ℓ, ℓ′ and ℓ″
 

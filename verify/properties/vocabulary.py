@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from verify.core import Array
-from verify.properties import strategies
-from verify.properties.cases import Case
-from verify.properties.reference import CostReference, Estimate
-from verify.properties.subject import Subject
+from verify.trials import strategies
+from verify.trials.examples import Case
+from verify.trials.reference import CostReference, Estimate
+from verify.trials.subject import Subject
 
 _LARGEST = 1e150  # so that a square is still finite
 

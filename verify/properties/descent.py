@@ -13,9 +13,9 @@ import verify
 from derive.balls.contract import TINY
 from derive.formula.domains import REAL
 from verify.core import Array
-from verify.properties.cases import Case
-from verify.properties.expectations import exact, given_lipschitz, given_that
-from verify.properties.reference import gamma, norm
+from verify.properties.vocabulary import exact, given_lipschitz, given_that
+from verify.trials.examples import Case
+from verify.trials.reference import gamma, norm
 
 STEPS = 8
 

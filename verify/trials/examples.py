@@ -8,8 +8,8 @@ import numpy as np
 from sympy import Symbol
 
 from verify.core import Array
-from verify.properties.reference import CostReference, Ranges, allowed_at, exact_at
-from verify.properties.subject import Subject
+from verify.trials.reference import CostReference, Ranges, allowed_at, exact_at
+from verify.trials.subject import Subject
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,9 +13,9 @@ from hypothesis.strategies import DrawFn, composite
 
 from derive.formula.domains import REAL, Domain
 from verify.core import Array
-from verify.properties.cases import Case, Point
-from verify.properties.search import choose, natural, one_in
-from verify.properties.subject import Subject, inside
+from verify.trials.examples import Case, Point
+from verify.trials.search import choose, natural, one_in
+from verify.trials.subject import Subject, inside
 
 _ENTRIES = (0.0, 1.0, -1.0, 2.0, -2.0, 3.0, -3.0, 5.0)
 _ROW_WEIGHTS = (1.0, 2.0, 500.0, 0.0)
