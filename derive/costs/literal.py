@@ -4,41 +4,19 @@ They form P × P matrices and overflow as the textbook formulas do. They are the
 faster or safer assembly is tested against.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from operator import attrgetter
-from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import special
-from sympy import Expr, MatrixExpr, MatrixSymbol, Rational, lambdify
+from sympy import Expr, MatrixExpr, MatrixSymbol, lambdify
 
 from derive.costs.bounds import form_of
 from derive.costs.derivatives import gradient, has_seams, hessian
 from derive.costs.model import CLASSIFIER, PENALISED, RIDGE, SCORE, WEIGHTS, Cost, X, shares, v
 from derive.costs.reasoning import ALWAYS
 from derive.formula.definition import Formula
-from derive.formula.language import ROWS, differentiate, unfold, y, z
+from derive.formula.language import differentiate, unfold, z
+from derive.formula.naive import Array, lambdified
 from derive.proof.indexed.terms import Entry, Largest, Table, i, p, table
-
-Array = NDArray[np.float64]
-
-
-def lambdified(formula: Expr) -> Callable[[Array, Array | float], Array]:
-    """A formula as a function of scores and labels, with nothing done to make it stable."""
-    # NumPy takes an integer past 64 bits for an object, and cannot compute with it.
-    long = {n: n.evalf(17) for n in formula.atoms(Rational) if max(abs(n.p), n.q) >= 2**63}
-    function = lambdify(
-        (z, y), unfold(formula).xreplace(long), [_numpy_functions(), "scipy", "numpy"]
-    )
-
-    @np.errstate(all="ignore")  # a piece that is not selected may have no value
-    def evaluate(scores: Array, labels: Array | float) -> Array:
-        return function(scores, np.asarray(labels)) + np.zeros_like(scores)
-
-    return evaluate
 
 
 @dataclass(frozen=True)
@@ -109,11 +87,3 @@ class MatrixForms:
         formula = matrix.xreplace(dict(zip(tables, letters, strict=True)))
         function = lambdify([RIDGE, *letters], formula, "numpy")
         return function(self.l2, *((data | arrays)[each.label] for each in tables))
-
-
-def _numpy_functions() -> dict[str, Callable[..., Any]]:
-    modules = SimpleNamespace(np=np, special=special)
-    known = {
-        head.__name__: attrgetter(row.numpy)(modules) for head, row in ROWS.items() if row.numpy
-    }
-    return known | {"branch": lambda s, a, b, c: np.where(s < 0, a, np.where(s > 0, c, b))}

@@ -8,9 +8,9 @@ import numpy as np
 from sympy import Expr, Rational, S, Symbol
 
 import derive
-from derive.costs.literal import lambdified
 from derive.formula.definition import Formula
 from derive.formula.language import branch, differentiate, maximum, sigmoid, where, y, z
+from derive.formula.naive import lambdified
 from derive.formula.parser import Parsed
 from derive.proof.search import decide, prove
 from derive.proof.steps import Relation

@@ -7,9 +7,9 @@ import numpy as np
 
 from derive.balls.contract import ULPS, exact_range, ulps_outside
 from derive.balls.reference import located
-from derive.costs.literal import lambdified
 from derive.formula.definition import Formula
 from derive.formula.language import differentiate, unfold, z
+from derive.formula.naive import lambdified
 from verify.core import Array
 
 _SIZES = np.geomspace(1, 1000, 70)
