@@ -17,7 +17,7 @@ from derive.formula.notation import plain
 from derive.formula.parser import parse
 from derive.formula.syntax import split_definitions
 from derive.formula.tokens import tokenize
-from derive.proof.arithmetic.regions import within
+from derive.proof.arithmetic.ordering import within
 from derive.proof.definedness import refuse_undefined
 from derive.proof.equality import FREEDOMS, Difference, Link, Side, compare
 from derive.proof.steps import Derivation

@@ -12,9 +12,9 @@ from derive.formula.language import y, z
 from derive.formula.notation import plain
 from derive.proof.checker import replay
 from derive.proof.search import SECONDS, searching
-from derive.proof.search.bending import prove_by_combination, prove_curved
 from derive.proof.search.context import Search
-from derive.proof.search.flaws import (
+from derive.proof.search.losses.bounds import prove_by_combination, prove_curved
+from derive.proof.search.losses.flaws import (
     Flaw,
     Kind,
     chord_through,
@@ -23,7 +23,7 @@ from derive.proof.search.flaws import (
     second_derivative_at,
     simple_flaws,
 )
-from derive.proof.search.pieces import Part, at_simple_values, take_apart
+from derive.proof.search.losses.pieces import Part, at_simple_values, take_apart
 from derive.proof.steps import Derivation, Step
 from derive.proof.wording import decimals, membership, text, what_would_help
 from derive.results import Result, Verdict

@@ -13,13 +13,13 @@ from derive.formula.domains import Domain, Region
 from derive.formula.language import y, z
 from derive.formula.notation import plain, unicode
 from derive.proof.arithmetic.expansions import FAR
-from derive.proof.arithmetic.spans import span
+from derive.proof.arithmetic.intervals import span
 from derive.proof.checker import replay
 from derive.proof.search import SECONDS, searching
 from derive.proof.search.context import Search
-from derive.proof.search.flaws import seam_flaws
-from derive.proof.search.pieces import at_simple_values, take_apart
-from derive.proof.search.suprema import Supremum, growth, supremum
+from derive.proof.search.losses.flaws import seam_flaws
+from derive.proof.search.losses.pieces import at_simple_values, take_apart
+from derive.proof.search.losses.suprema import Supremum, growth, supremum
 from derive.proof.steps import Derivation, Step
 from derive.proof.wording import listed, membership, text, what_would_help
 from derive.results import Result

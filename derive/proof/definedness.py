@@ -11,7 +11,7 @@ from derive.formula.domains import Region
 from derive.formula.parser import Requirement
 from derive.proof.search import searching
 from derive.proof.search.context import Search
-from derive.proof.search.witnesses import counterexample
+from derive.proof.search.counterexamples import counterexample
 from derive.proof.steps import Relation
 from derive.proof.wording import Words, assignments, text
 

@@ -10,7 +10,7 @@ from derive.balls.evaluation import PRECISIONS, ball, enclose, precision
 from derive.formula.domains import NAMED, REAL, Domain, Region
 from derive.formula.language import y, z
 from derive.formula.notation import plain, unicode
-from derive.proof.arithmetic.regions import within
+from derive.proof.arithmetic.ordering import within
 from derive.proof.search import decide, normal_form, prove
 from derive.proof.search.samples import names_in, points, samples
 from derive.proof.steps import Derivation, Relation

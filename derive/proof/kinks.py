@@ -13,8 +13,8 @@ from derive.proof.checker import replay
 from derive.proof.claims import Seam
 from derive.proof.search import SECONDS, searching
 from derive.proof.search.context import Search
-from derive.proof.search.flaws import flaws_at
-from derive.proof.search.pieces import Part, take_apart
+from derive.proof.search.losses.flaws import flaws_at
+from derive.proof.search.losses.pieces import Part, take_apart
 from derive.proof.steps import Relation
 from derive.proof.wording import Worded, Words
 

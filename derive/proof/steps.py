@@ -2,16 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
-from sympy import Expr
+from sympy import Add, Expr
 
 from derive.formula.domains import Region
 from derive.proof.wording import Worded, Words, conditions
 
 
-class Claim(Protocol):
-    def latex(self) -> str: ...
+def minus(first: Expr, second: Expr) -> Expr:
+    """Terms that cancel are kept, since they too must be defined."""
+    plain, terms = first - second, {*Add.make_args(first), *Add.make_args(second)}
+    if all(term.is_Rational or plain.has(term.as_coeff_Mul()[1]) for term in terms):
+        return plain
+    return Add(first, -second, evaluate=False)
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,10 @@ class Relation(Worded):
     @property
     def parts(self) -> tuple[Expr, ...]:
         return self.left, self.right
+
+    @property
+    def difference(self) -> Expr:
+        return minus(self.left, self.right)
 
     def words(self) -> Words:
         return [self.left, self.op, self.right, *conditions(self.region, *self.parts)]

@@ -15,6 +15,7 @@ from derive.balls.roots import Root
 from derive.formula.domains import NAMED, Domain
 from derive.formula.language import absolute, maximum, minimum, y, z
 from derive.proof.arithmetic.expansions import FAR
+from derive.proof.arithmetic.regions import End
 from derive.proof.checker import RULES, InvalidStep, check, replay, sums
 from derive.proof.checker.covers import Boxes, Neighbourhood
 from derive.proof.claims import Counterexample, Curved, Reaches, Seam
@@ -101,12 +102,12 @@ def joined(loss, slopes, high=oo):
 
 def in_the_tail(start):
     claim = Relation(exp(z), ">", z**5, {z: Domain(S(start))})
-    return Step(claim, "cover", data=(z, (Neighbourhood(oo, -1, S(start)),)))
+    return Step(claim, "cover", data=(z, (Neighbourhood(End(oo, -1), S(start)),)))
 
 
-def rising(op, side):
+def rising(op, end):
     premises = given(exp(z), ">"), given(0, "=")
-    return Step(Relation(exp(z), op, S.Zero), "monotone", premises, (z, side))
+    return Step(Relation(exp(z), op, S.Zero), "monotone", premises, (z, end))
 
 
 def between_ends(sign):
@@ -157,7 +158,8 @@ def plainly(rule, left, op, region):
         (joined(absolute(z), (-1, 1)), joined(-absolute(z), (1, -1))),
         (joined(absolute(z), (-1, 1)), joined(absolute(z), (-1, 1), high=S.One)),
         (in_the_tail(16), in_the_tail(12)),
-        (rising(">", 1), rising("<", -1)),
+        (rising(">", End(-oo, 1)), rising("<", End(oo, -1))),
+        (rising(">", End(-oo, 1)), rising("<", End(-oo, -1))),
         (between_ends(1), between_ends(-1)),
         (changed(u / 2, 2 * z), changed(exp(u), log(z))),
         (failing_at(S.Half, {}), failing_at(S(2), {})),

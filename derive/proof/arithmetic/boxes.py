@@ -8,8 +8,8 @@ from flint import arb
 from sympy import Expr, Symbol
 
 from derive.balls.evaluation import taylor
+from derive.proof.arithmetic.intervals import Span, span_over
 from derive.proof.arithmetic.signs import Undecided
-from derive.proof.arithmetic.spans import Span, span_over
 
 ORDER = 7
 

@@ -7,18 +7,19 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache, reduce
 from math import factorial, prod
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from flint import arb, fmpq
-from sympy import Expr, S, Symbol, atan, erf, exp, log, oo, pi
+from sympy import Expr, FunctionClass, S, Symbol, atan, erf, exp, log, oo, pi
 
 from derive.balls.evaluation import precision, taylor
 from derive.formula.language import ROWS, branch, erfc
-from derive.proof.arithmetic.field import Field
-from derive.proof.arithmetic.ratios import Ratio
-from derive.proof.arithmetic.scales import ONE, Scale, Scales
+from derive.proof.arithmetic.algebra.field import Field
+from derive.proof.arithmetic.algebra.ratios import Ratio
+from derive.proof.arithmetic.growth import ONE, Scale, Scales
+from derive.proof.arithmetic.intervals import BITS, span
+from derive.proof.arithmetic.regions import End
 from derive.proof.arithmetic.signs import POSITIVE, Undecided
-from derive.proof.arithmetic.spans import BITS, span
 
 T = TypeVar("T")
 
@@ -43,9 +44,9 @@ class _TooShort(Undecided):
     """The terms have cancelled, and more are needed."""
 
 
-def towards(end: Expr, side: int) -> Expr:
-    """A path that tends to `end` from above (side 1) or from below (side −1)."""
-    return -side * FAR if end.is_infinite else end + side / FAR
+def towards(end: End) -> Expr:
+    """A path that tends to an end of an interval, from inside."""
+    return -end.side * FAR if end.place.is_infinite else end.place + end.side / FAR
 
 
 def along(path: Path, field: Field, question: Callable[["Expansion"], T]) -> T:
@@ -222,7 +223,7 @@ class Expansion:
         constant = self._constant(self.field.log(c))
         return self._sum(*large, constant, self._taylor(log(1 + _SMALL), rest))
 
-    def _bounded(self, head: Any, series: Series) -> Series:
+    def _bounded(self, head: FunctionClass, series: Series) -> Series:
         """atan or erfc, each of which has a series of its own at infinity."""
         large, constant, small = self._parts(series, exact=False)
         if not large:

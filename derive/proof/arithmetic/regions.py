@@ -1,16 +1,29 @@
-"""Exact questions about points, intervals and boxes, whose ends need not be rational."""
+"""The parts of a domain or a region: its points, its ends and its separate labels."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from itertools import product
 
-from sympy import Expr, Symbol, oo
+from sympy import Expr, Rational, Symbol, oo
 
-from derive.balls.evaluation import PRECISIONS, ball, enclose, precision
-from derive.formula.domains import REAL, Domain, Region
-from derive.proof.arithmetic.field import compute
-from derive.proof.arithmetic.signs import Undecided
+from derive.formula.domains import Domain, Region
+from derive.proof.arithmetic.signs import Signs
 
 Point = Mapping[Symbol, Expr]
+
+
+@dataclass(frozen=True)
+class End:
+    """An end of an interval, which lies above `place` (side 1) or below it (side −1)."""
+
+    place: Expr
+    side: int
+    closed: bool = False
+
+    @property
+    def inward(self) -> Signs:
+        """The signs of x − place, for x in the interval."""
+        return frozenset({self.side, 0} if self.closed else {self.side})
 
 
 def only(value: Expr) -> Domain:
@@ -21,68 +34,29 @@ def at(point: Point) -> dict[Symbol, Domain]:
     return {x: only(value) for x, value in point.items()}
 
 
-def ball_sign(expression: Expr, point: Point, bits: int) -> int | None:
-    with precision(bits):
-        value = enclose(expression, {x: ball(number) for x, number in point.items()})
-        return 1 if value > 0 else -1 if value < 0 else 0 if value == 0 else None
+def ends_of(domain: Domain) -> tuple[End, End]:
+    return End(domain.low, 1, domain.low_closed), End(domain.high, -1, domain.high_closed)
 
 
-def exact_sign(expression: Expr, point: Point) -> int:
-    """The sign at a point: by balls where they can tell, and by algebra at a zero or a seam."""
-    for bits in PRECISIONS:
-        if (sign := ball_sign(expression, point, bits)) is not None:
-            return sign
-        if bits == PRECISIONS[1]:
-            try:
-                return compute(lambda field: field.sign(field.read(expression)), at(point))
-            except Undecided:
-                continue
-    raise Undecided(f"the sign of {expression} cannot be told")
+def finite_ends(domain: Domain) -> list[End]:
+    return [end for end in ends_of(domain) if end.place.is_finite]
 
 
-def order(first: Expr, second: Expr) -> int:
-    """The sign of `first − second`, either of which may be infinite."""
-    if first == second:
-        return 0
-    if first in (oo, -oo) or second in (oo, -oo):
-        return 1 if first is oo or second is -oo else -1
-    difference = first - second
-    return (1 if difference.p > 0 else -1) if difference.is_Rational else exact_sign(difference, {})
+def middle(domain: Domain) -> Expr:
+    """An exact point well inside an interval."""
+    if domain.low is -oo:
+        return Rational(0) if domain.high is oo else domain.high - 1
+    return domain.low + 1 if domain.high is oo else (domain.low + domain.high) / 2
 
 
-def covers(parts: Iterable[Domain], whole: Domain) -> bool:
-    """Whether `parts`, taken from left to right, leave out no point of `whole`."""
-    intervals = [piece for part in parts for piece in _intervals(part)]
-    return all(_reach_across(intervals, piece) for piece in _intervals(whole))
-
-
-def _intervals(domain: Domain) -> list[Domain]:
+def components(domain: Domain) -> list[Domain]:
+    """An interval itself, or each point of a finite set."""
     return [domain] if domain.points is None else list(map(only, domain.points))
-
-
-def _reach_across(parts: list[Domain], whole: Domain) -> bool:
-    edge, included = whole.low, not whole.low_closed  # all of `whole` up to here is covered
-    for part in parts:
-        starts = order(part.low, edge), not (part.low_closed or included)
-        if starts <= (0, False) and (order(part.high, edge), part.high_closed) > (0, included):
-            edge, included = part.high, part.high_closed
-    return (order(edge, whole.high), included) >= (0, whole.high_closed)
-
-
-def within(inner: Region, outer: Region) -> bool:
-    return all(
-        inner.get(x, REAL) == domain or covers([domain], inner.get(x, REAL))
-        for x, domain in outer.items()
-    )
-
-
-def holds_point(region: Region, point: Point) -> bool:
-    return within(at(point), {x: region.get(x, REAL) for x in point})
 
 
 def each_label(region: Region) -> Iterator[Region]:
     """The region once for each choice of points from its finite domains."""
-    for domains in product(*map(_intervals, region.values())):
+    for domains in product(*map(components, region.values())):
         yield dict(zip(region, domains, strict=True))
 
 

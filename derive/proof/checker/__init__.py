@@ -1,7 +1,7 @@
 """Replays proofs. It searches for nothing: each step brings all that is needed to check it."""
 
 from derive.proof.arithmetic.signs import Undecided
-from derive.proof.checker import covers, losses, regions, relations, sums
+from derive.proof.checker import covers, losses, reductions, relations, sums
 from derive.proof.checker.rules import InvalidStep, Rule, demand
 from derive.proof.steps import Step
 
@@ -10,7 +10,7 @@ __all__ = ["RULES", "InvalidStep", "check", "replay"]
 RULES: dict[str, Rule] = {
     **relations.RULES,
     **covers.RULES,
-    **regions.RULES,
+    **reductions.RULES,
     **losses.RULES,
     **sums.RULES,
 }

@@ -9,32 +9,31 @@ from derive.balls.evaluation import PRECISIONS, ball, precision
 from derive.formula.domains import REAL, Domain, Region
 from derive.proof.arithmetic.boxes import Box, halves, keeps_sign
 from derive.proof.arithmetic.expansions import FAR, Expansion, along, towards
-from derive.proof.arithmetic.regions import covers, only
+from derive.proof.arithmetic.intervals import Span
+from derive.proof.arithmetic.ordering import covers
+from derive.proof.arithmetic.regions import End, only
 from derive.proof.arithmetic.signs import NEGATIVE, POSITIVE, SIGNS, ZERO
-from derive.proof.arithmetic.spans import Span
-from derive.proof.checker.premises import calculate, claim_of, data_of, difference, has_signs
+from derive.proof.checker.premises import calculate, claim_of, data_of, has_signs
 from derive.proof.checker.rules import Rule, demand
 from derive.proof.steps import Relation, Step
 
 
 @dataclass(frozen=True)
 class Neighbourhood:
-    """Above (side 1) or below (−1) `end`, within 1/start of it; at infinity, past `start`."""
+    """Within 1/start of a finite end; towards infinity, past `start`."""
 
-    end: Expr
-    side: int
+    end: End
     start: Expr
-    with_end: bool = False
 
     @property
     def edge(self) -> Expr:
-        return towards(self.end, self.side).xreplace({FAR: self.start})
+        return towards(self.end).xreplace({FAR: self.start})
 
     @property
     def domain(self) -> Domain:
-        if self.side > 0:
-            return Domain(self.end, self.edge, self.with_end, True)
-        return Domain(self.edge, self.end, True, self.with_end)
+        if self.end.side > 0:
+            return Domain(self.end.place, self.edge, self.end.closed, True)
+        return Domain(self.edge, self.end.place, True, self.end.closed)
 
 
 @dataclass(frozen=True)
@@ -60,22 +59,23 @@ def cover(step: Step) -> None:
 
 
 def _check_neighbourhood(step: Step, x: Symbol, region: Region, near: Neighbourhood) -> None:
-    demand(near.side in (-1, 1) and near.start.is_Rational, "That is no neighbourhood.")
-    demand(near.end.is_finite or near.end * near.side < 0, "Nothing lies beyond infinity.")
-    expression, signs = difference(step.claim), SIGNS[step.claim.op]
-    if near.with_end:
-        has_signs(step, expression, signs, {**region, x: only(near.end)})
+    end = near.end
+    demand(end.side in (-1, 1) and near.start.is_Rational, "That is no neighbourhood.")
+    demand(end.place.is_finite or end.place * end.side < 0, "Nothing lies beyond infinity.")
+    expression, signs = step.claim.difference, SIGNS[step.claim.op]
+    if end.closed:
+        has_signs(step, expression, signs, {**region, x: only(end.place)})
 
     def question(expansion: Expansion) -> None:
         demand(expansion.sign(expression) in signs, "The leading term has the wrong sign.")
         demand(expansion.holds_from(near.start), "The leading term does not outweigh the rest.")
 
-    path = {x: towards(near.end, near.side)}
+    path = {x: towards(end)}
     calculate(step, region, lambda field: along(path, field, question))
 
 
 def _check_boxes(claim: Relation, x: Symbol, region: Region, stretch: Boxes) -> None:
-    signs, expression = SIGNS[claim.op] - ZERO, difference(claim)
+    signs, expression = SIGNS[claim.op] - ZERO, claim.difference
     demand(signs in (NEGATIVE, POSITIVE), "Boxes can only show which side is larger.")
     demand(2 <= stretch.bits <= PRECISIONS[-1], "That is no precision.")
     with precision(stretch.bits):
@@ -86,7 +86,9 @@ def _check_boxes(claim: Relation, x: Symbol, region: Region, stretch: Boxes) -> 
             if cut is None:
                 demand(keeps_sign(expression, box, min(signs)), "A box does not have the sign.")
             else:
-                boxes.extend(halves(box, cut[0], ball(cut[1]).mid()))
+                name, place = cut
+                demand(name in box and place.is_Rational, "That is no cut.")
+                boxes.extend(halves(box, name, ball(place).mid()))
     demand(not boxes, "A box is left over.")
 
 

@@ -4,13 +4,14 @@ from sympy import Add, Dummy, Expr, Mul, Symbol, oo
 
 from derive.formula.domains import REAL, Domain
 from derive.formula.language import branch, differentiate, maximum, unfold
+from derive.proof.arithmetic.algebra.field import Field
 from derive.proof.arithmetic.expansions import Expansion, along
-from derive.proof.arithmetic.field import Field
-from derive.proof.arithmetic.regions import covers, exact_sign, holds_point, only, order
+from derive.proof.arithmetic.ordering import covers, exact_sign, holds_point, order
+from derive.proof.arithmetic.regions import finite_ends, only
 from derive.proof.arithmetic.seams import values_and_slopes
 from derive.proof.arithmetic.signs import SIGNS
 from derive.proof.checker.premises import applies, calculate, claim_of, has_signs, leading, same
-from derive.proof.checker.regions import implies
+from derive.proof.checker.reductions import implies
 from derive.proof.checker.rules import Rule, demand
 from derive.proof.claims import Curved, Nonconvex, Reaches, Seam, SecondDerivative
 from derive.proof.steps import Relation, Step
@@ -101,10 +102,10 @@ def combination(step: Step) -> None:
     losses, strict = [part.loss for part in parts], [part.strict for part in parts]
     weight, rest = claim.loss.as_coeff_Mul()
     if rest.func is maximum and weight > 0 and losses == list(rest.args):
-        demand(all(strict) >= claim.strict, "One of the two is not strictly convex.")
+        demand(all(strict) or not claim.strict, "One of the two is not strictly convex.")
     else:
         same(step, claim.loss, Add(*losses), claim.region)
-        demand(any(strict) >= claim.strict, "No term is strictly convex.")
+        demand(any(strict) or not claim.strict, "No term is strictly convex.")
 
 
 def _curved(step: Step) -> Curved:
@@ -139,11 +140,7 @@ def _ends_up_inside(expansion: Expansion, v: Symbol, domain: Domain) -> None:
     if domain.points is not None:
         inside = any(expansion.sign(v - point) == 0 for point in domain.points)
     else:
-        ends = (domain.low, 1, domain.low_closed), (domain.high, -1, domain.high_closed)
-        inside = all(
-            end.is_infinite or side * expansion.sign(v - end) >= (not closed)
-            for end, side, closed in ends
-        )
+        inside = all(expansion.sign(v - end.place) in end.inward for end in finite_ends(domain))
     demand(inside, "The path leaves the region.")
 
 

@@ -3,15 +3,16 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from sympy import Add, Expr
+from sympy import Expr
 
 from derive.formula.domains import Region
-from derive.proof.arithmetic.field import Field, compute
-from derive.proof.arithmetic.kernels import Facts
-from derive.proof.arithmetic.regions import each_label, fixed, within
+from derive.proof.arithmetic.algebra.field import Field, compute
+from derive.proof.arithmetic.algebra.tower import Facts
+from derive.proof.arithmetic.ordering import within
+from derive.proof.arithmetic.regions import each_label, fixed
 from derive.proof.arithmetic.signs import ANY, SIGNS, ZERO, Signs
 from derive.proof.checker.rules import demand
-from derive.proof.steps import Relation, Step
+from derive.proof.steps import Relation, Step, minus
 
 C = TypeVar("C")
 
@@ -35,18 +36,6 @@ def leading(step: Step, *kinds: type) -> list[Any]:
 
 def applies(premise: Any, region: Region) -> None:
     demand(within(region, premise.region), "A premise holds on too small a region.")
-
-
-def difference(relation: Relation) -> Expr:
-    return minus(relation.left, relation.right)
-
-
-def minus(first: Expr, second: Expr) -> Expr:
-    """Terms that cancel are kept, since they too must be defined."""
-    plain, terms = first - second, {*Add.make_args(first), *Add.make_args(second)}
-    if all(term.is_Rational or plain.has(term.as_coeff_Mul()[1]) for term in terms):
-        return plain
-    return Add(first, -second, evaluate=False)
 
 
 def facts_in(steps: Iterable[Step]) -> Facts:

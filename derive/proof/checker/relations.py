@@ -3,20 +3,13 @@
 from sympy import Add, Symbol
 
 from derive.formula.domains import REAL
+from derive.proof.arithmetic.algebra.field import Field
 from derive.proof.arithmetic.expansions import limit, towards
-from derive.proof.arithmetic.field import Field
-from derive.proof.arithmetic.regions import exact_sign, holds_point
+from derive.proof.arithmetic.intervals import span
+from derive.proof.arithmetic.ordering import exact_sign, holds_point
+from derive.proof.arithmetic.regions import End, ends_of
 from derive.proof.arithmetic.signs import NEGATIVE, SIGNS, ZERO, product, total
-from derive.proof.arithmetic.spans import span
-from derive.proof.checker.premises import (
-    applies,
-    calculate,
-    claim_of,
-    data_of,
-    difference,
-    leading,
-    same,
-)
+from derive.proof.checker.premises import applies, calculate, claim_of, data_of, leading, same
 from derive.proof.checker.rules import Rule, demand
 from derive.proof.claims import Counterexample
 from derive.proof.steps import Relation, Step
@@ -37,7 +30,7 @@ def algebra(step: Step) -> None:
 def ranges(step: Step) -> None:
     """Interval arithmetic encloses every value."""
     claim = claim_of(step, Relation)
-    demand(span(difference(claim), claim.region).signs <= SIGNS[claim.op], _WRONG_SIGN)
+    demand(span(claim.difference, claim.region).signs <= SIGNS[claim.op], _WRONG_SIGN)
 
 
 def terms(step: Step) -> None:
@@ -47,17 +40,18 @@ def terms(step: Step) -> None:
     for addend in addends:
         applies(addend, claim.region)
         signs = total(signs, SIGNS[addend.op])
-    same(step, difference(claim), Add(*map(difference, addends)), claim.region)
+    same(step, claim.difference, Add(*(addend.difference for addend in addends)), claim.region)
     demand(signs <= SIGNS[claim.op], _WRONG_SIGN)
 
 
 def monotone(step: Step) -> None:
     """From its limit at one end, a function moves the way that its derivative points."""
-    claim, (x, side) = claim_of(step, Relation), data_of(step, 2)
+    claim, (x, end) = claim_of(step, Relation), data_of(step, 2)
+    demand(end in ends_of(claim.region.get(x, REAL)), "That is not an end of the interval.")
     slope, start = leading(step, Relation, Relation)
     _is_derivative(step, slope, x, 1)
-    closed = _is_end_value(step, start, x, side)
-    change = product(SIGNS[slope.op], frozenset({side, 0} if closed else {side}))
+    _is_end_value(step, start, x, end)
+    change = product(SIGNS[slope.op], end.inward)
     demand(total(SIGNS[start.op], change) <= SIGNS[claim.op], _WRONG_SIGN)
 
 
@@ -68,8 +62,8 @@ def ends(step: Step) -> None:
     domain, wanted = claim.region.get(x, REAL), SIGNS[claim.op]
     demand(domain.low.is_finite and domain.high.is_finite, "The interval is not bounded.")
     _is_derivative(step, bend, x, 2)
-    _is_end_value(step, low, x, 1)
-    _is_end_value(step, high, x, -1)
+    for premise, end in zip((low, high), ends_of(domain), strict=True):
+        _is_end_value(step, premise, x, end)
     # The function is a weighted mean of its ends, plus something of the sign opposite to its bend.
     between = total(SIGNS[low.op], SIGNS[high.op]) | SIGNS[low.op] | SIGNS[high.op]
     demand(total(between, product(SIGNS[bend.op], NEGATIVE) | ZERO) <= wanted, _WRONG_SIGN)
@@ -77,35 +71,29 @@ def ends(step: Step) -> None:
 
 def _is_derivative(step: Step, premise: Relation, x: Symbol, order: int) -> None:
     def work(field: Field) -> None:
-        value = field.read(difference(step.claim))
+        value = field.read(step.claim.difference)
         for _ in range(order):
             value = field.derivative(value, x)
-        demand(not value - field.read(difference(premise)), "That is not the derivative.")
+        demand(not value - field.read(premise.difference), "That is not the derivative.")
 
     applies(premise, step.claim.region)
     calculate(step, step.claim.region, work)
 
 
-def _is_end_value(step: Step, premise: Relation, x: Symbol, side: int) -> bool:
-    """The premise is about the low (1) or high (−1) end of x. Is that end in the region?"""
-    region, domain = step.claim.region, step.claim.region.get(x, REAL)
-    demand(side in (-1, 1), "An interval has two sides.")
-    end, closed = (domain.low, domain.low_closed) if side > 0 else (domain.high, domain.high_closed)
-
+def _is_end_value(step: Step, premise: Relation, x: Symbol, end: End) -> None:
     def work(field: Field) -> None:
-        value = limit(difference(step.claim), {x: towards(end, side)}, field)
-        demand(not field.read(value - difference(premise)), "That is not the value at the end.")
+        value = limit(step.claim.difference, {x: towards(end)}, field)
+        demand(not field.read(value - premise.difference), "That is not the value at the end.")
 
-    applies(premise, region)
-    calculate(step, region, work)
-    return closed
+    applies(premise, step.claim.region)
+    calculate(step, step.claim.region, work)
 
 
 def evaluation(step: Step) -> None:
     """One exact point at which a relation fails refutes it."""
     claim = claim_of(step, Counterexample)
     relation = claim.relation
-    gap = difference(relation)
+    gap = relation.difference
     demand(gap.free_symbols <= claim.point.keys(), "A variable has no value.")
     demand(holds_point(relation.region, claim.point), "The point is outside the region.")
     demand(exact_sign(gap, claim.point) not in SIGNS[relation.op], "The relation holds there.")

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 from sympy import Expr, S
 
 from derive.formula.domains import REAL, Region
+from derive.proof.arithmetic.algebra.field import Field, compute
 from derive.proof.arithmetic.expansions import Path, limit
-from derive.proof.arithmetic.field import Field, compute
 from derive.proof.arithmetic.signs import (
     NONZERO,
     OPERATORS,
@@ -21,7 +21,7 @@ from derive.proof.arithmetic.signs import (
     Unsettled,
 )
 from derive.proof.checker import InvalidStep, check
-from derive.proof.checker.premises import difference, facts_in
+from derive.proof.checker.premises import facts_in
 from derive.proof.search.samples import sampled_signs
 from derive.proof.steps import Relation, Step
 
@@ -70,7 +70,7 @@ class Search:
         if claim not in self._outcomes:
             self._open.add(claim)
             try:
-                plausible = sampled_signs(difference(claim), claim.region) <= SIGNS[claim.op]
+                plausible = sampled_signs(claim.difference, claim.region) <= SIGNS[claim.op]
                 self._outcomes[claim] = self._tactic(self, claim) if plausible else None
             except Undecided:
                 self._outcomes[claim] = None

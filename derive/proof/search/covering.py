@@ -13,11 +13,11 @@ from derive.balls.evaluation import enclose, precision
 from derive.formula.domains import REAL, Domain, Region
 from derive.proof.arithmetic.boxes import halves, keeps_sign
 from derive.proof.arithmetic.expansions import Expansion, along, towards
-from derive.proof.arithmetic.regions import Point, ball_sign
+from derive.proof.arithmetic.intervals import BITS, Span
+from derive.proof.arithmetic.ordering import ball_sign
+from derive.proof.arithmetic.regions import End, Point, ends_of
 from derive.proof.arithmetic.signs import SIGNS, ZERO, Undecided
-from derive.proof.arithmetic.spans import BITS, Span
 from derive.proof.checker.covers import Boxes, Neighbourhood, first_box
-from derive.proof.checker.premises import difference
 from derive.proof.search.context import Search
 from derive.proof.search.samples import contains, fraction, in_order, nearby, samples
 from derive.proof.search.zeros import constant_zeros
@@ -67,7 +67,7 @@ def _covered(
     boxes = sum(stretch.cuts.count(None) for stretch in stretches if isinstance(stretch, Boxes))
     note = f"ball arithmetic shows it on {boxes} box{'es' * (boxes > 1)}."
     if nears:
-        ends = ", ".join(text([end]) for end in dict.fromkeys(near.end for near in nears))
+        ends = ", ".join(text([end]) for end in dict.fromkeys(near.end.place for near in nears))
         note = text(
             ["near ", x, f" = {ends} the leading term outweighs the rest; elsewhere {note}"]
         )
@@ -78,12 +78,12 @@ def _stretches(
     search: Search, claim: Relation, x: Symbol, touches: list[Expr]
 ) -> Iterator[Neighbourhood | Boxes | Stuck | None]:
     """From left to right. They break off at the first that fails."""
-    expression, [sign] = difference(claim), SIGNS[claim.op] - ZERO
+    expression, [sign] = claim.difference, SIGNS[claim.op] - ZERO
     domain = claim.region.get(x, REAL)
     for low, high in pairwise([domain.low, *in_order(touches), domain.high]):
         closed = low != domain.low or domain.low_closed, high != domain.high or domain.high_closed
         region = {**claim.region, x: Domain(low, high, *closed)}
-        ends = [neighbourhood(search, expression, x, region, side) for side in (1, -1)]
+        ends = [neighbourhood(search, expression, x, region, end) for end in ends_of(region[x])]
         if any(found != sign for found, _ in ends):
             yield None
             return
@@ -101,30 +101,28 @@ def between(stretch: Domain, first: Neighbourhood | None, last: Neighbourhood | 
 
 
 def neighbourhood(
-    search: Search, expression: Expr, x: Symbol, region: Region, side: int
+    search: Search, expression: Expr, x: Symbol, region: Region, end: End
 ) -> tuple[int | None, Neighbourhood | None]:
-    """The sign at the low (1) or high (−1) end of x, and its reach if boxes cannot get there."""
-    stretch = region[x]
-    end, other = (stretch.low, stretch.high)[::side]
-    if end.is_finite:
-        here, around = ({**region, x: Domain(end - hair, end + hair)} for hair in (0, _HAIR))
+    """The sign at one end of x, and how far it reaches if boxes cannot get there."""
+    place, other = end.place, region[x].high if end.side > 0 else region[x].low
+    if place.is_finite:
+        here, around = ({**region, x: Domain(place - hair, place + hair)} for hair in (0, _HAIR))
         if (sign := _sign_at_corners(expression, here)) and _sign_at_corners(expression, around):
             return sign, None
     least = S.One  # the neighbourhood must reach less than halfway along
     if other.is_finite:
-        least = abs(nearby(other)) + 2 if end.is_infinite else 3 / abs(nearby(other - end))
+        least = abs(nearby(other)) + 2 if place.is_infinite else 3 / abs(nearby(other - place))
 
     def question(expansion: Expansion) -> tuple[int | None, Neighbourhood | None]:
         sign = expansion.sign(expression)
         for start in (start for start in _STARTS if start >= least):
             search.tick()
             if expansion.holds_from(start):
-                closed = stretch.low_closed if side > 0 else stretch.high_closed
-                return sign, Neighbourhood(end, side, start, closed)
+                return sign, Neighbourhood(end, start)
         return None, None
 
     with suppress(Undecided):
-        return search.compute(lambda field: along({x: towards(end, side)}, field, question), region)
+        return search.compute(lambda field: along({x: towards(end)}, field, question), region)
     return None, None
 
 
@@ -174,7 +172,7 @@ def _place_to_cut(side: Span) -> arb:
 def _likely_touches(search: Search, claim: Relation, x: Symbol) -> Iterator[Expr]:
     yield from (*samples(claim.region.get(x, REAL))[:7], *search.landmarks)
     with suppress(Undecided):
-        slope = search.derivative(difference(claim), x, claim.region)
+        slope = search.derivative(claim.difference, x, claim.region)
         yield from constant_zeros(search, slope, x, claim.region)
 
 
@@ -190,7 +188,7 @@ def _recognised(place: Expr) -> Iterator[Expr]:
 
 def _touches(claim: Relation, x: Symbol, places: Iterable[Expr]) -> list[Expr]:
     """Those of the places, inside the interval, at which the two sides seem to be equal."""
-    expression, domain = difference(claim), claim.region.get(x, REAL)
+    expression, domain = claim.difference, claim.region.get(x, REAL)
     if 0 not in SIGNS[claim.op] or expression.free_symbols != {x}:
         return []
     inner = replace(domain, low_closed=False, high_closed=False)

@@ -9,9 +9,10 @@ from sympy import Expr, S, Symbol
 from derive.balls.evaluation import ball, precision
 from derive.balls.roots import Root
 from derive.formula.domains import REAL, Domain, Region
-from derive.proof.arithmetic.regions import ball_sign
+from derive.proof.arithmetic.intervals import BITS
+from derive.proof.arithmetic.ordering import ball_sign
+from derive.proof.arithmetic.regions import ends_of
 from derive.proof.arithmetic.signs import Undecided
-from derive.proof.arithmetic.spans import BITS
 from derive.proof.search.context import Search
 from derive.proof.search.covering import Stuck, between, bisect, neighbourhood
 from derive.proof.search.samples import nearby, samples
@@ -22,7 +23,7 @@ _NARROW = S(2) ** -100
 
 def dips(search: Search, function: Expr, sign: int, x: Symbol, domain: Domain) -> Iterator[Expr]:
     """Places where it may lack this sign: in a tail, or wherever bisection gets stuck."""
-    ends = [neighbourhood(search, function, x, {x: domain}, side) for side in (1, -1)]
+    ends = [neighbourhood(search, function, x, {x: domain}, end) for end in ends_of(domain)]
     yield from (near.edge for found, near in ends if near and found != sign)
     stretch = between(domain, ends[0][1], ends[1][1])
     low = stretch.low if stretch.low.is_finite else -_FAR_ENOUGH

@@ -8,9 +8,10 @@ from flint import arb
 from sympy import Expr, Mul, Rational, S, Symbol, oo, preorder_traversal
 
 from derive.formula.domains import REAL, Domain, Region
-from derive.proof.arithmetic.regions import fixed, only, order
+from derive.proof.arithmetic.intervals import span
+from derive.proof.arithmetic.ordering import order
+from derive.proof.arithmetic.regions import finite_ends, fixed, only
 from derive.proof.arithmetic.signs import POSITIVE, Undecided, Unsettled
-from derive.proof.arithmetic.spans import span
 from derive.proof.search.context import Search
 from derive.proof.search.crossings import crossing
 from derive.proof.search.samples import contains, fraction, in_order, moving, sampled_signs
@@ -108,13 +109,13 @@ def _straighten(
     search: Search, x: Symbol, curve: Expr, region: Region, taken: list[Symbol]
 ) -> Split | Change | None:
     """A variable in which the curve x = `curve` is a fixed place."""
-    domain = region.get(x, REAL)
-    if domain.low.is_finite == domain.high.is_finite:
+    ends = finite_ends(region.get(x, REAL))
+    if len(ends) != 1:
         return affine_change(x, x - curve, region, taken)
-    end, side = (domain.low, 1) if domain.low.is_finite else (domain.high, -1)
-    reach = search.normal(side * (curve - end), region)
+    [end] = ends  # a half-line is scaled, so that its end stays a fixed place too
+    reach = search.normal(end.side * (curve - end.place), region)
     if search.holds(reach, POSITIVE, region):
-        return affine_change(x, (x - end) / reach, region, taken)
+        return affine_change(x, (x - end.place) / reach, region, taken)
     if 1 not in sampled_signs(reach, region):
         return None
     return divide(search, Unsettled(reach, region, True), taken)

@@ -11,10 +11,10 @@ from sympy import Expr, Rational, Symbol
 from derive.balls.evaluation import ball, precision
 from derive.formula.domains import REAL, Domain, Region
 from derive.formula.language import y, z
-from derive.proof.arithmetic.kernels import middle
-from derive.proof.arithmetic.regions import Point, ball_sign, covers, fixed, only
+from derive.proof.arithmetic.intervals import BITS
+from derive.proof.arithmetic.ordering import ball_sign, covers
+from derive.proof.arithmetic.regions import Point, fixed, middle, only
 from derive.proof.arithmetic.signs import Signs, Undecided
-from derive.proof.arithmetic.spans import BITS
 
 _SIZES = "1 2 3 1/2 4 5 3/2 6 1/4 8 10 3/4 1/10 20 100 1/100 1000"
 _SIMPLE = [Rational(0), *(sign * Rational(size) for size in _SIZES.split() for sign in (1, -1))]

@@ -10,9 +10,10 @@ from sympy import Add, Expr, Function, Symbol, count_ops, log, sqrt
 
 from derive.formula.domains import REAL, Region
 from derive.formula.language import branch, erfc, unfold
+from derive.proof.arithmetic.algebra.field import Field
+from derive.proof.arithmetic.algebra.polynomials import factored
 from derive.proof.arithmetic.expansions import towards
-from derive.proof.arithmetic.field import Field
-from derive.proof.arithmetic.ratios import factored
+from derive.proof.arithmetic.regions import End, ends_of
 from derive.proof.arithmetic.signs import (
     NONZERO,
     SIGNS,
@@ -22,7 +23,6 @@ from derive.proof.arithmetic.signs import (
     Unsettled,
     opposite,
 )
-from derive.proof.checker.premises import difference
 from derive.proof.search.context import Search
 from derive.proof.search.covering import cover
 from derive.proof.search.divisions import (
@@ -43,7 +43,7 @@ from derive.proof.wording import text
 def attempt(search: Search, claim: Relation) -> Step | None:
     if step := search.conclude(claim, "ranges", [], (), "The range of each part shows it."):
         return step
-    expression, region = difference(claim), claim.region
+    expression, region = claim.difference, claim.region
     if split := by_label(expression, region):
         return _by_algebra(search, claim) or _divided(search, claim, split)
     try:
@@ -61,7 +61,7 @@ def attempt(search: Search, claim: Relation) -> Step | None:
 
 def _inequality(search: Search, claim: Relation, normal: Expr, factors: list[Expr]) -> Step | None:
     """A smooth difference, with this normal form, and these factors of it in doubt."""
-    expression = difference(claim)
+    expression = claim.difference
     # Clearing denominators may only make it longer, so it is first tried as it stands.
     short = count_ops(expression) <= sum(map(count_ops, factors)) + 2
     steep = expression.has(erfc) and len(expression.free_symbols) == 1  # balls divide by it badly
@@ -130,7 +130,7 @@ def _by_terms(search: Search, claim: Relation, addends: list[Expr], signs: Signs
 
 def _by_grouping(search: Search, claim: Relation) -> Step | None:
     """Term by term, or coefficient by coefficient in a variable."""
-    expression = difference(claim)
+    expression = claim.difference
     groupings = [Add.make_args(expression)]
     for x in moving(expression, claim.region):
         if expression.is_polynomial(x):
@@ -144,10 +144,10 @@ def _by_grouping(search: Search, claim: Relation) -> Step | None:
 
 
 def _by_covering(search: Search, claim: Relation) -> Step | None:
-    names = names_in(difference(claim))
+    names = names_in(claim.difference)
     domains = {x: claim.region.get(x, REAL) for x in names}
     unbounded = [x for x, d in domains.items() if d.low.is_infinite or d.high.is_infinite]
-    candidates = unbounded or moving(difference(claim), claim.region)
+    candidates = unbounded or moving(claim.difference, claim.region)
     if len(unbounded) > 1 or not candidates or claim.op in ("=", "!="):
         return None
     return cover(search, claim, candidates[0])
@@ -155,7 +155,7 @@ def _by_covering(search: Search, claim: Relation) -> Step | None:
 
 def _along_a_line(search: Search, claim: Relation, x: Symbol) -> Step | None:
     """A normal tail expands best about its centre, and on one side of it nothing cancels."""
-    arguments = (call.args[0] for call in difference(claim).atoms(erfc))
+    arguments = (call.args[0] for call in claim.difference.atoms(erfc))
     centres = {at for u in arguments for at in constant_zeros(search, u, x, claim.region)}
     if len(centres) == 1 and (centre := min(centres)).is_Rational and centre != 0:
         change = affine_change(x, x - centre, claim.region, [])
@@ -167,7 +167,7 @@ def _along_a_line(search: Search, claim: Relation, x: Symbol) -> Step | None:
 
 def _by_reduction(search: Search, claim: Relation) -> Step | None:
     """A change of variable that leaves fewer variables in the factor that is in doubt."""
-    expression = difference(claim)
+    expression = claim.difference
     variables = moving(expression, claim.region)
     for x, forward in _mixtures(expression, variables, claim.region):
         change = affine_change(x, forward, claim.region, variables)
@@ -186,7 +186,7 @@ def _by_parting(search: Search, claim: Relation) -> Step | None:
     def mixes(expression: Expr) -> bool:
         return any(len(call.free_symbols) > 1 for call in expression.atoms(Function))
 
-    expression = difference(claim)
+    expression = claim.difference
     variables = moving(expression, claim.region)
     for x, forward in _mixtures(expression, variables, claim.region) if mixes(expression) else ():
         change = affine_change(x, forward, claim.region, variables)
@@ -206,11 +206,10 @@ def _mixtures(
             yield from ((x, form) for form in (x / v, x * v, x - log(v), x + log(v), x / sqrt(v)))
 
 
-def _end_value(search: Search, claim: Relation, x: Symbol, side: int) -> Step | None:
-    domain, expression = claim.region.get(x, REAL), difference(claim)
-    path = {x: towards(domain.low if side > 0 else domain.high, side)}
+def _end_value(search: Search, claim: Relation, x: Symbol, end: End) -> Step | None:
     with suppress(Undecided):
-        if not (value := search.limit(expression, path, claim.region)).is_infinite:
+        value = search.limit(claim.difference, {x: towards(end)}, claim.region)
+        if not value.is_infinite:
             return _strictly_if_possible(search, value, SIGNS[claim.op], claim.region)
     return None
 
@@ -220,15 +219,16 @@ def _strictly_if_possible(search: Search, value: Expr, signs: Signs, region: Reg
 
 
 def _by_affine_ends(search: Search, claim: Relation) -> Step | None:
-    expression, region = difference(claim), claim.region
+    expression, region = claim.difference, claim.region
     for x in reversed(moving(expression, region)):
         domain = region.get(x, REAL)
         if domain.low.is_infinite or domain.high.is_infinite or not expression.is_polynomial(x):
             continue
         second = search.derivative(expression, x, region, 2)
         bend = search.holds(second, opposite(SIGNS[claim.op]) | ZERO if second else ZERO, region)
-        low = bend and _end_value(search, claim, x, 1)
-        if bend and low and (high := _end_value(search, claim, x, -1)):
+        first, last = ends_of(domain)
+        low = bend and _end_value(search, claim, x, first)
+        if bend and low and (high := _end_value(search, claim, x, last)):
             note = text(["As a function of ", x, ", it comes nearest to failing at an end."])
             if step := search.conclude(claim, "ends", [bend, low, high], (x,), note):
                 return step
@@ -237,14 +237,15 @@ def _by_affine_ends(search: Search, claim: Relation) -> Step | None:
 
 def _by_slope(search: Search, claim: Relation) -> Step | None:
     """Follow a variable from the end where the relation is tightest, or else cut where it turns."""
-    expression, region, turning = difference(claim), claim.region, []
+    expression, region, turning = claim.difference, claim.region, []
     for x in reversed(moving(expression, region)):
         slope = search.derivative(expression, x, region)
         if (seen := sampled_signs(slope, region)) >= NONZERO:
             turning.append((x, slope))
             continue
-        side = 1 if seen <= SIGNS[claim.op] | ZERO else -1
-        if step := _from_end(search, claim, x, side, slope, seen - ZERO):
+        low, high = ends_of(region.get(x, REAL))
+        tightest = low if seen <= SIGNS[claim.op] | ZERO else high
+        if step := _from_end(search, claim, x, tightest, slope, seen - ZERO):
             return step
     for x, slope in turning:
         split = cut(x, region.get(x, REAL), constant_zeros(search, slope, x, region))
@@ -254,28 +255,29 @@ def _by_slope(search: Search, claim: Relation) -> Step | None:
 
 
 def _from_end(
-    search: Search, claim: Relation, x: Symbol, side: int, slope: Expr, sign: Signs
+    search: Search, claim: Relation, x: Symbol, end: End, slope: Expr, sign: Signs
 ) -> Step | None:
-    if not (start := _end_value(search, claim, x, side)):
+    if not (start := _end_value(search, claim, x, end)):
         return None
     if SIGNS[start.claim.op] <= SIGNS[claim.op] or not sign:
         sign |= ZERO
     if not (rise := search.holds(slope, sign, claim.region)):
         return None
-    end = "low" if side > 0 else "high"
-    note = text(["These are its derivative in ", x, f" and its value at the {end} end."])
-    return search.conclude(claim, "monotone", [rise, start], (x, side), note)
+    which = "low" if end.side > 0 else "high"
+    note = text(["These are its derivative in ", x, f" and its value at the {which} end."])
+    return search.conclude(claim, "monotone", [rise, start], (x, end), note)
 
 
 def _by_no_slope(search: Search, claim: Relation) -> Step | None:
     """Two sides with one derivative are equal if they agree at a point."""
-    expression, region = difference(claim), claim.region
+    expression, region = claim.difference, claim.region
     for x in moving(expression, region):
         if (slope := search.derivative(expression, x, region)) != 0:
             continue
-        for side in (1, -1):
-            if step := _from_end(search, claim, x, side, slope, frozenset()):
+        domain = region.get(x, REAL)
+        for end in ends_of(domain):
+            if step := _from_end(search, claim, x, end, slope, frozenset()):
                 return step
-        if (domain := region.get(x, REAL)) == REAL:
+        if domain == REAL:
             return _divided(search, claim, cut(x, domain, samples(domain)[:1]))
     return None

@@ -8,11 +8,11 @@ from sympy import Add, Expr, Rational, S, Symbol, atan, count_ops, exp, log, log
 
 from derive.formula.domains import REAL, Region
 from derive.formula.language import erfc
-from derive.proof.arithmetic.field import Field
-from derive.proof.arithmetic.ratios import Polynomial, factored, generators_of, grouped
-from derive.proof.arithmetic.regions import ball_sign
+from derive.proof.arithmetic.algebra.field import Field
+from derive.proof.arithmetic.algebra.polynomials import Polynomial, factored, generators_of, grouped
+from derive.proof.arithmetic.intervals import BITS
+from derive.proof.arithmetic.ordering import ball_sign
 from derive.proof.arithmetic.signs import Undecided, Unsettled
-from derive.proof.arithmetic.spans import BITS
 from derive.proof.search.context import Search
 from derive.proof.search.samples import samples
 

@@ -12,9 +12,9 @@ from sympy import Expr, Mul, Rational, Symbol, count_ops
 from derive.balls.evaluation import ball, enclose, precision, taylor
 from derive.formula.domains import REAL, Domain, Region
 from derive.proof.arithmetic.expansions import towards
-from derive.proof.arithmetic.regions import Point, at
+from derive.proof.arithmetic.intervals import BITS
+from derive.proof.arithmetic.regions import Point, at, ends_of
 from derive.proof.arithmetic.signs import Undecided
-from derive.proof.arithmetic.spans import BITS
 from derive.proof.search.context import Search
 from derive.proof.search.samples import contains, fraction, names_in, points, samples
 from derive.proof.search.zeros import zeros
@@ -73,9 +73,8 @@ def _places(search: Search, function: Expr, x: Symbol, region: Region) -> Iterat
     yield from _ends(domain)
 
 
-def _ends(domain: Domain) -> Iterator[Expr]:
-    yield domain.low if domain.low_closed else towards(domain.low, 1)
-    yield domain.high if domain.high_closed else towards(domain.high, -1)
+def _ends(domain: Domain) -> list[Expr]:
+    return [end.place if end.closed else towards(end) for end in ends_of(domain)]
 
 
 def unbounded_peaks(

@@ -12,11 +12,17 @@ from derive.formula.definition import Formula
 from derive.formula.domains import NAMED, REAL, Domain, Region
 from derive.formula.language import y, z
 from derive.proof.arithmetic.expansions import FAR
-from derive.proof.arithmetic.kernels import middle
-from derive.proof.arithmetic.regions import Point, at, fixed, only
+from derive.proof.arithmetic.intervals import span
+from derive.proof.arithmetic.regions import (
+    Point,
+    at,
+    finite_ends,
+    fixed,
+    middle,
+    only,
+)
 from derive.proof.arithmetic.seams import values_and_slopes
 from derive.proof.arithmetic.signs import Undecided, Unsettled
-from derive.proof.arithmetic.spans import span
 from derive.proof.checker import InvalidStep
 from derive.proof.checker.premises import same
 from derive.proof.claims import Curved, Seam, SecondDerivative
@@ -82,13 +88,10 @@ class Part:
         domain, score = self.region[v], self.originals[z].xreplace(dict(places))
         if v != y or domain.points or not score.has(y) or whole[z] == REAL:
             return list(samples(domain)[:2])
-        ends = (domain.low, 1, domain.low_closed), (domain.high, -1, domain.high_closed)
-        edges = [e if closed else e + s / FAR**2 for e, s, closed in ends if e.is_finite]
-        return [
-            *samples(domain),
-            *edges,
-            (middle(whole[z]) - score.xreplace({y: 0})) / score.diff(y),
-        ]
+        # An open end is approached faster than the score moves, so that the score stays inside.
+        edges = [e.place if e.closed else e.place + e.side / FAR**2 for e in finite_ends(domain)]
+        centring = (middle(whole[z]) - score.xreplace({y: 0})) / score.diff(y)
+        return [*samples(domain), *edges, centring]
 
 
 def squared_slope(score: Expr, x: Symbol, region: Region) -> Expr:

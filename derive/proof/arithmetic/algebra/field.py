@@ -11,18 +11,19 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import product
 from operator import add, mul
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from flint import fmpq
-from sympy import Expr, S, Symbol, atan, erf, exp, log, pi
+from sympy import Expr, FunctionClass, S, Symbol, atan, erf, exp, log, pi
 
 from derive.balls.roots import Root
 from derive.formula.domains import REAL, Region
 from derive.formula.language import ROWS, branch, erfc
-from derive.proof.arithmetic.kernels import Facts, Kernel, Tower
-from derive.proof.arithmetic.ratios import Ratio, factored, generators_of
+from derive.proof.arithmetic.algebra.polynomials import Polynomial, factored, generators_of
+from derive.proof.arithmetic.algebra.ratios import Ratio
+from derive.proof.arithmetic.algebra.tower import Facts, Tower
+from derive.proof.arithmetic.intervals import span
 from derive.proof.arithmetic.signs import ANY, NEGATIVE, NONZERO, POSITIVE, ZERO, Undecided
-from derive.proof.arithmetic.spans import span
 
 T = TypeVar("T")
 
@@ -74,7 +75,7 @@ class Field(Tower):
         if part.is_Symbol and len(points := self.region.get(part, REAL).points or ()) == 1:
             return self.read(points[0])
         if part.is_Symbol or part is pi:
-            return self.adjoin(Kernel(part))
+            return self.adjoin(part)
         if isinstance(part, Root):
             return self._root(part)
         if part is S.Exp1:
@@ -107,13 +108,13 @@ class Field(Tower):
 
     def _root(self, root: Root) -> Ratio:
         """A new constant, of which algebra knows that it is a zero of its function."""
-        value = self._read[root] = self.adjoin(Kernel(root))
+        value = self._read[root] = self.adjoin(root)
         if not self.ball(value).is_finite():
             raise Undecided("a root is not the only one in its interval")
         self.ring.zeros.append(self.read(root.function.xreplace({root.x: root})).top)
         return value
 
-    def call(self, head: Any, argument: Ratio) -> Ratio:
+    def call(self, head: FunctionClass, argument: Ratio) -> Ratio:
         """exp, log, atan, erf or erfc."""
         if head in (exp, log):
             return self.exp(argument) if head is exp else self.log(argument)
@@ -128,8 +129,8 @@ class Field(Tower):
         if mirror := self.find(head, -argument):
             return at_zero * 2 - mirror
         if head is erfc and 1 not in span(self.write(argument), self.region, defined=True).signs:
-            return one * 2 - self._kernel(erfc, -argument)  # the tail that decays does not cancel
-        return self._kernel(head, argument)
+            return one * 2 - self.generator(erfc, -argument)  # the tail that decays does not cancel
+        return self.generator(head, argument)
 
     def power(self, base: Ratio, exponent: Ratio) -> Ratio:
         if (n := exponent.rational) is not None and n.q == 1:
@@ -149,7 +150,7 @@ class Field(Tower):
             constant, factors = factored(polynomial)
             for whole, times in ((constant.p, side), (constant.q, -side)):
                 for prime, power in abs(whole).factor_smooth(12):
-                    result += self._kernel(log, self.ring.constant(prime)) * (power * times)
+                    result += self.generator(log, self.ring.constant(prime)) * (power * times)
             for factor, power in factors:
                 result += self._log_of_size(self.ring.ratio(factor)) * (power * side)
         return result
@@ -159,7 +160,7 @@ class Field(Tower):
         if kernel and kernel.head is exp:
             return kernel.operand
         [sign] = self.sign_of_nonzero(factor.top)
-        return self._kernel(log, factor * sign)
+        return self.generator(log, factor * sign)
 
     def exp(self, argument: Ratio) -> Ratio:
         """The product of the exponentials of its terms."""
@@ -177,12 +178,12 @@ class Field(Tower):
             if known := self._from_units(multiple, term):
                 return known
             size = self._unit(abs(multiple), term, [])
-            return self._kernel(exp, term * size) ** int(multiple / size)
+            return self.generator(exp, term * size) ** int(multiple / size)
         whole = multiple.floor()
         if whole == multiple:
             return kernel.operand ** int(whole)
         size = self._unit(multiple - whole, term, [_Unit(fmpq(1), fmpq(1))])
-        root = self._kernel(exp, term * size)
+        root = self.generator(exp, term * size)
         if size.p == 1 and size.q <= HIGHEST_POWER:
             self.ring.roots[generators_of(root.top)[0]] = int(size.q), kernel.operand.top
         return kernel.operand ** int(whole) * root ** int((multiple - whole) / size)
@@ -193,7 +194,7 @@ class Field(Tower):
         powers = product(sorted(range(-6, 7), key=abs), repeat=len(sizes)) if sizes[1:] else ()
         for ns in powers:
             if sum(map(mul, sizes, ns)) == multiple:
-                kernels = (self._kernel(exp, term * size) for size in sizes)
+                kernels = (self.generator(exp, term * size) for size in sizes)
                 return reduce(mul, map(pow, kernels, ns))
         return None
 
@@ -211,9 +212,6 @@ class Field(Tower):
         units.append(_Unit(multiple, multiple))
         return multiple
 
-    def _kernel(self, head: Any, operand: Ratio) -> Ratio:
-        return self.find(head, operand) or self.adjoin(self.new_kernel(head, operand))
-
     def derivative(self, value: Ratio, x: Symbol) -> Ratio:
         """By the quotient and chain rules."""
         if self.region.get(x, REAL).points is not None:
@@ -221,7 +219,7 @@ class Field(Tower):
         top, bottom = (self._chain_rule(part, x) for part in (value.top, value.bottom))
         return (top - value * bottom) / self.ring.ratio(value.bottom)
 
-    def _chain_rule(self, polynomial: Any, x: Symbol) -> Ratio:
+    def _chain_rule(self, polynomial: Polynomial, x: Symbol) -> Ratio:
         terms = (
             self.ring.ratio(polynomial.derivative(index)) * self._kernel_derivative(index, x)
             for index in generators_of(polynomial)

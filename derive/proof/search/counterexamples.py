@@ -7,11 +7,11 @@ from functools import partial
 from sympy import Expr, Mul, Symbol
 
 from derive.formula.domains import REAL, Region
-from derive.proof.arithmetic.field import Field
-from derive.proof.arithmetic.regions import Point, at, ball_sign, exact_sign, holds_point
+from derive.proof.arithmetic.algebra.field import Field
+from derive.proof.arithmetic.intervals import BITS
+from derive.proof.arithmetic.ordering import ball_sign, exact_sign, holds_point
+from derive.proof.arithmetic.regions import Point, at
 from derive.proof.arithmetic.signs import SIGNS, ZERO, Undecided, Unsettled
-from derive.proof.arithmetic.spans import BITS
-from derive.proof.checker.premises import difference
 from derive.proof.search.context import Search
 from derive.proof.search.crossings import crossing, dips
 from derive.proof.search.divisions import Change, Split, by_label, divide
@@ -21,7 +21,7 @@ from derive.proof.steps import Relation
 
 
 def counterexample(search: Search, claim: Relation) -> dict[Symbol, Expr] | None:
-    expression, names = difference(claim), names_in(*claim.parts)
+    expression, names = claim.difference, names_in(*claim.parts)
     allowed = SIGNS[claim.op]
 
     def fails(point: Point) -> bool:

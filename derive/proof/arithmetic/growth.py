@@ -5,8 +5,8 @@ from functools import cache, cmp_to_key
 from flint import arb
 from sympy import Expr
 
-from derive.proof.arithmetic.field import Field
-from derive.proof.arithmetic.ratios import Ratio
+from derive.proof.arithmetic.algebra.field import Field
+from derive.proof.arithmetic.algebra.ratios import Ratio
 from derive.proof.arithmetic.signs import Undecided
 
 # A scale is exp(Σ c·b), held as its pairs (b, c). Each b tends to infinity: it is another scale,

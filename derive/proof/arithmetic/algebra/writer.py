@@ -1,18 +1,19 @@
 """From the normal form back to an expression: factored, to read well and to enclose tightly."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from flint import fmpq
 from sympy import Add, Expr, Mul, Rational, exp
 
-from derive.proof.arithmetic.ratios import Polynomial, Ratio, factored, generators_of, grouped
+from derive.proof.arithmetic.algebra.kernels import Kernel
+from derive.proof.arithmetic.algebra.polynomials import Polynomial, factored, generators_of, grouped
+from derive.proof.arithmetic.algebra.ratios import Ratio
 
 Powers = dict[int, int]
 
 
 class Writer:
-    def __init__(self, kernels: Mapping[int, Any]) -> None:
+    def __init__(self, kernels: Mapping[int, Kernel]) -> None:
         self._kernels = kernels
         self._written: dict[Ratio, Expr] = {}
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 from sympy import Expr, S, Symbol
 
 from derive.formula.domains import REAL, Domain, Region
-from derive.proof.arithmetic.regions import covers
+from derive.proof.arithmetic.ordering import covers
+from derive.proof.arithmetic.regions import finite_ends
 from derive.proof.arithmetic.signs import ANY, SIGNS, ZERO
 from derive.proof.checker.premises import (
     applies,
@@ -39,7 +40,7 @@ def _regional(step: Step) -> Relation | Curved:
 def implies(part: Relation | Curved, claim: Relation | Curved) -> bool:
     """Whether it makes the same claim or a stricter one, regions aside."""
     if isinstance(part, Curved) and isinstance(claim, Curved):
-        return part.parts == claim.parts and part.strict >= claim.strict
+        return part.parts == claim.parts and (part.strict or not claim.strict)
     return replace(part, region=claim.region) == claim
 
 
@@ -64,7 +65,7 @@ def substitution(step: Step) -> None:
     for mine, theirs in ((claim.low, premise.low), (claim.high, premise.high)):
         scaled = mine if mine.is_infinite else mine.xreplace({old: inverse}) * slope**2
         same(step, scaled, theirs, region)
-    demand(premise.strict >= claim.strict, "The premise is not strict.")
+    demand(premise.strict or not claim.strict, "The premise is not strict.")
 
 
 def _slope(claim: Curved, premise: Curved, old: Symbol, new: Symbol, inverse: Expr) -> Expr:
@@ -79,10 +80,8 @@ def _slope(claim: Curved, premise: Curved, old: Symbol, new: Symbol, inverse: Ex
 def _lies_in(step: Step, value: Expr, domain: Domain, region: Region) -> None:
     demand(domain.points is None, "The new variable must range over an interval.")
     has_signs(step, value, ANY, region)  # it is defined
-    if domain.low.is_finite:
-        has_signs(step, value - domain.low, SIGNS[">=" if domain.low_closed else ">"], region)
-    if domain.high.is_finite:
-        has_signs(step, value - domain.high, SIGNS["<=" if domain.high_closed else "<"], region)
+    for end in finite_ends(domain):
+        has_signs(step, value - end.place, end.inward, region)
 
 
 RULES: dict[str, Rule] = {"cases": cases, "substitution": substitution}

@@ -14,11 +14,12 @@ from sympy import Expr, Symbol, exp, log, oo
 from derive.balls.evaluation import ball, precision
 from derive.formula.domains import REAL, Domain, Region
 from derive.formula.language import ROWS, absolute, branch, cosh, erfc, maximum, minimum
+from derive.proof.arithmetic.regions import ends_of
 from derive.proof.arithmetic.signs import POSITIVE, ZERO, Signs, Undecided
 
 BITS = 128
 
-End = tuple[arb, bool]  # a ball around an end, and whether that end is left out
+Edge = tuple[arb, bool]  # a ball around an end, and whether that end is left out
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Span:
     high_open: bool = False
 
     @classmethod
-    def around(cls, ends: Iterable[End]) -> "Span":
+    def around(cls, ends: Iterable[Edge]) -> "Span":
         ends = list(ends)
         low, low_open = min((_below(end), left_out) for end, left_out in ends)
         high, high_open = min((_below(-end), left_out) for end, left_out in ends)
@@ -39,11 +40,10 @@ class Span:
 
     @classmethod
     def of(cls, domain: Domain) -> "Span":
-        ends = (domain.low, not domain.low_closed), (domain.high, not domain.high_closed)
-        return cls.around((_ball(end), left_out) for end, left_out in ends)
+        return cls.around((_ball(end.place), not end.closed) for end in ends_of(domain))
 
     @property
-    def ends(self) -> tuple[End, End]:
+    def ends(self) -> tuple[Edge, Edge]:
         return (self.low, self.low_open), (self.high, self.high_open)
 
     @property
@@ -185,7 +185,7 @@ def _below(number: arb) -> arb:
     return number if number == arb.pos_inf() else arb.neg_inf()
 
 
-def _times(first: End, second: End) -> End:
+def _times(first: Edge, second: Edge) -> Edge:
     (a, a_open), (b, b_open) = first, second
     if a == 0 or b == 0:
         return arb(0), (a_open or a != 0) and (b_open or b != 0)
@@ -195,7 +195,7 @@ def _times(first: End, second: End) -> End:
 
 
 def _extreme(choose: Callable[..., arb], first: Span, second: Span) -> Span:
-    def end(*ends: End) -> End:
+    def end(*ends: Edge) -> Edge:
         value = choose(value for value, _ in ends)
         return value, all(left_out for other, left_out in ends if other == value)
 

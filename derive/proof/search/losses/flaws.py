@@ -15,10 +15,10 @@ from derive.formula.language import z
 from derive.proof.arithmetic.regions import Point, at
 from derive.proof.claims import Nonconvex, Seam
 from derive.proof.search.context import Search
-from derive.proof.search.peaks import climb
-from derive.proof.search.pieces import Part, seam_at
+from derive.proof.search.counterexamples import counterexample
+from derive.proof.search.losses.peaks import climb
+from derive.proof.search.losses.pieces import Part, seam_at
 from derive.proof.search.samples import points, samples, simplest
-from derive.proof.search.witnesses import counterexample
 from derive.proof.steps import Relation, Step
 from derive.proof.wording import assignments, text
 

@@ -12,12 +12,12 @@ from derive.formula.language import maximum, z
 from derive.proof.arithmetic.expansions import FAR
 from derive.proof.arithmetic.signs import NONZERO
 from derive.proof.claims import Reaches
-from derive.proof.search.bending import prove_curved
 from derive.proof.search.context import Search
-from derive.proof.search.peaks import Peak, exact_peaks, numerical_peak, unbounded_peaks
-from derive.proof.search.pieces import Part, squared_slope
+from derive.proof.search.counterexamples import counterexample
+from derive.proof.search.losses.bounds import prove_curved
+from derive.proof.search.losses.peaks import Peak, exact_peaks, numerical_peak, unbounded_peaks
+from derive.proof.search.losses.pieces import Part, squared_slope
 from derive.proof.search.samples import names_in, sampled_signs
-from derive.proof.search.witnesses import counterexample
 from derive.proof.steps import Relation, Step
 
 _ROOM = Rational(1, 10**10)

@@ -1,24 +1,24 @@
-"""What the generators of a normal form stand for, and so which signs a normal form can have."""
+"""The kernels met so far, and the signs that a polynomial in them can have over a region."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
 
 from flint import arb, fmpq
-from sympy import Expr, Rational, exp, log, oo
+from sympy import Expr, FunctionClass, Mul, exp, log
 
 from derive.balls.evaluation import precision, sign_at
-from derive.formula.domains import REAL, Domain, Region
-from derive.proof.arithmetic.ratios import (
-    GENERATORS,
+from derive.formula.domains import REAL, Region
+from derive.proof.arithmetic.algebra.kernels import Kernel
+from derive.proof.arithmetic.algebra.polynomials import (
     Bound,
     Polynomial,
-    Ratio,
-    Ring,
     factored,
     generators_of,
     signs_by_coefficients,
 )
+from derive.proof.arithmetic.algebra.ratios import GENERATORS, Ratio, Ring
+from derive.proof.arithmetic.algebra.writer import Writer
+from derive.proof.arithmetic.intervals import BITS, Span, span
+from derive.proof.arithmetic.regions import middle
 from derive.proof.arithmetic.signs import (
     ANY,
     NEGATIVE,
@@ -30,22 +30,11 @@ from derive.proof.arithmetic.signs import (
     Unsettled,
     product,
 )
-from derive.proof.arithmetic.spans import BITS, Span, span
-from derive.proof.arithmetic.writing import Writer
 
 # The signs that an expression has already been proved to keep over a region.
 Facts = Callable[[Expr, Region], Signs]
 
 _FAR = 2**64  # a kernel's range is not followed beyond this size, or below its reciprocal
-
-
-@dataclass(frozen=True)
-class Kernel:
-    """`expression` is `head(operand)`. With no head it is a variable, or π."""
-
-    expression: Expr
-    head: Any = None
-    operand: Any = None
 
 
 class Tower:
@@ -60,21 +49,29 @@ class Tower:
         self._spans: dict[int, Span] = {}
         self._signs: dict[Ratio, Signs] = {}
 
-    def adjoin(self, kernel: Kernel) -> Ratio:
+    def adjoin(
+        self, expression: Expr, head: FunctionClass | None = None, operand: Ratio | None = None
+    ) -> Ratio:
+        """A new generator, which stands for `expression`."""
         # Later kernels come first in the monomial order, so that a root leads its own equation.
         index = GENERATORS - 1 - len(self.kernels)
         if index < 0:
             raise Undecided("there are too many different functions")
-        self.kernels[index] = kernel
-        return self.ring.generator(index)
+        generator = self.ring.generator(index)
+        self.kernels[index] = Kernel(expression, head, generator if operand is None else operand)
+        return generator
 
-    def new_kernel(self, head: Any, operand: Ratio) -> Kernel:
+    def generator(self, head: FunctionClass, operand: Ratio) -> Ratio:
+        """The generator for `head(operand)`, which is adjoined if it is new."""
+        if known := self.find(head, operand):
+            return known
         inner = self.write(operand)
-        if head is exp and (logs := [part for part in inner.args if part.func is log]):
-            return Kernel(logs[0].args[0] ** (inner / logs[0]), head, operand)
-        return Kernel(head(inner), head, operand)
+        logs = [factor for factor in Mul.make_args(inner) if factor.func is log]
+        if head is exp and logs:  # exp(b·log a) reads better as aᵇ
+            return self.adjoin(logs[0].args[0] ** (inner / logs[0]), head, operand)
+        return self.adjoin(head(inner), head, operand)
 
-    def find(self, head: Any, operand: Ratio) -> Ratio | None:
+    def find(self, head: FunctionClass, operand: Ratio) -> Ratio | None:
         for index, kernel in self.kernels.items():
             if kernel.head is head and not kernel.operand - operand:
                 return self.ring.generator(index)
@@ -174,13 +171,6 @@ class Tower:
             low = _own(domain.low, domain.low_closed) or _floor(values.low, values.low_open)
             minus = _own(-domain.high, domain.high_closed) or _floor(-values.high, values.high_open)
         return low, minus and (-minus[0], minus[1])
-
-
-def middle(domain: Domain) -> Expr:
-    """An exact point well inside an interval."""
-    if domain.low is -oo:
-        return Rational(0) if domain.high is oo else domain.high - 1
-    return domain.low + 1 if domain.high is oo else (domain.low + domain.high) / 2
 
 
 def _sign_of(number: fmpq) -> Signs:

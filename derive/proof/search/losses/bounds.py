@@ -11,11 +11,10 @@ from derive.formula.domains import REAL
 from derive.formula.language import maximum, z
 from derive.proof.arithmetic.regions import only
 from derive.proof.arithmetic.signs import Undecided
-from derive.proof.checker.premises import difference
 from derive.proof.claims import Curved
 from derive.proof.search.context import Search, trimmed
 from derive.proof.search.divisions import Change
-from derive.proof.search.pieces import Part, squared_slope, take_apart
+from derive.proof.search.losses.pieces import Part, squared_slope, take_apart
 from derive.proof.search.samples import samples
 from derive.proof.steps import Relation, Step
 
@@ -56,7 +55,7 @@ def _on_piece(search: Search, claim: Curved, second: Step) -> Step | None:
         return search.prove(Relation(second.claim.value, op, bound, region))
 
     def conclude(strict: bool, note: str, *bounds: Step) -> Step | None:
-        shown = (step for step in bounds if not difference(step.claim).is_Rational)
+        shown = (step for step in bounds if not step.claim.difference.is_Rational)
         stated = replace(claim, strict=strict)
         return search.conclude(stated, "second derivative", [second, *shown], (), note)
 
