@@ -56,6 +56,13 @@ def test_the_version(lossproof):
     assert lossproof("--version").out.strip() == version("lossproof")
 
 
+def test_list_loads_no_sympy():
+    script = (
+        "import sys; from verify.cli import main; main(['list']); sys.exit('sympy' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+
+
 def test_help_loads_no_heavy_library():
     script = (
         "import sys; from verify.cli import main\n"

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
+from derive import FormulaError
 from verify.cli.outcome import Status
 from verify.errors import InputError, MissingExtraError
 
@@ -51,16 +52,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("\nlossproof: interrupted", file=sys.stderr)
         return Status.INTERRUPTED
-    except _bad_input() as error:
+    except (FormulaError, InputError, MissingExtraError) as error:
         print(f"lossproof: {error}", file=sys.stderr)
         return Status.BAD_INPUT
     return int(outcome.status)
-
-
-def _bad_input() -> tuple[type[Exception], ...]:
-    from derive.errors import FormulaError  # only once something has gone wrong: it loads SymPy
-
-    return FormulaError, InputError, MissingExtraError
 
 
 def _parser(argv: Sequence[str]) -> ArgumentParser:

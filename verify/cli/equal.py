@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
+import derive
 from verify.cli.options import add_domain_options, assignments
 from verify.cli.outcome import VERDICT_STATUS, Outcome
 
@@ -25,8 +26,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Outcome:
-    import derive
-
     equality = derive.equal(
         *arguments.sides,
         labels=arguments.labels,

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+from derive.catalogue import CATALOGUE, MULTICLASS, MULTICLASS_ENTRY
 from verify.cli.outcome import Outcome, console
 
 _FOOTNOTE = (
@@ -40,7 +41,6 @@ def run(arguments: Namespace) -> Outcome:
 
 def _rows() -> list[dict[str, Any]]:
     """The facts are those that were derived when the catalogue's source was generated."""
-    from derive.catalogue import CATALOGUE, MULTICLASS, MULTICLASS_ENTRY
     from verify import losses
 
     rows = []

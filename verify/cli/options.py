@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+import derive
 from verify.errors import InputError
 
 LOSS_HELP = "a name from `lossproof list`, or a formula in the score z and the label y"
@@ -45,8 +46,6 @@ def assignments(pairs: list[str], flag: str) -> dict[str, str]:
 
 
 def loss_from(arguments: Namespace) -> Any:
-    import derive
-
     return derive.loss(
         arguments.loss,
         arguments.labels,
