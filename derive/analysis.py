@@ -1,11 +1,10 @@
 """A loss, and all that can be derived from it. Each fact is worked out when first asked for."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from sympy import Expr
+from sympy import Expr, Symbol
 
 from derive.catalogue import CATALOGUE, MULTICLASS
 from derive.costs.bounds import cost_findings
@@ -13,8 +12,8 @@ from derive.costs.derivatives import CostDerivative, gradient, hessian
 from derive.costs.findings import Finding
 from derive.costs.multinomial import MultinomialLoss
 from derive.errors import FormulaError, suggestion
-from derive.formula.definition import Formula, by_name, define
-from derive.formula.domains import NAMED, Domain, exact
+from derive.formula.definition import Formula, Ranges, Values, define, read_ranges, read_values
+from derive.formula.domains import DomainLike, Number, Region, check_within
 from derive.formula.notation import latex, plain
 from derive.proof.convexity import Convexity, decide_convexity
 from derive.proof.curvature import Curvature, bound_curvature
@@ -67,20 +66,21 @@ class Loss:
         """What follows for the cost on any data: convexity, a Lipschitz constant, sure descent."""
         return cost_findings(self.formula, self.convexity, self.curvature)
 
-    def with_values(self, **params: Any) -> "Loss":
+    def with_values(self, **params: Number) -> "Loss":
         """The same loss with these parameters fixed."""
-        old = self.formula
-        values = by_name(old.values) | params
-        ranges = {name: span for name, span in by_name(old.ranges).items() if name not in params}
-        _check_values(params, by_name(old.ranges) or _catalogue_ranges(old.name))
-        return _stated(old.text, old.labels, old.scores, values, ranges, old.name)
+        old, given = self.formula, read_values(params)
+        check_within(given, {**_catalogue_ranges(old.name), **old.ranges})
+        free = {symbol: span for symbol, span in old.ranges.items() if symbol not in given}
+        return _defined(old.restated(values={**old.values, **given}, ranges=free))
 
-    def restricted(self, *, scores: Any = None, labels: Any = None) -> "Loss":
+    def restricted(
+        self, *, scores: DomainLike | None = None, labels: DomainLike | None = None
+    ) -> "Loss":
         """The same formula on other scores or labels, where its curvature may be finite."""
         old = self.formula
-        values, ranges = by_name(old.values), by_name(old.ranges)
-        labels, scores = _domain(labels) or old.labels, _domain(scores) or old.scores
-        return _stated(old.text, labels, scores, values, ranges, None)
+        scores = old.scores if scores is None else scores
+        labels = old.labels if labels is None else labels
+        return _defined(old.restated(scores=scores, labels=labels, name=None))
 
     def __repr__(self) -> str:
         formula = self.formula
@@ -92,12 +92,12 @@ class Loss:
 
 
 def loss(
-    formula: Any,
-    labels: Any = None,
+    formula: str | Expr,
+    labels: DomainLike | None = None,
     *,
-    params: Mapping[str, Any] | None = None,
-    ranges: Mapping[str, Any] | None = None,
-    scores: Any = None,
+    params: Values | None = None,
+    ranges: Ranges | None = None,
+    scores: DomainLike | None = None,
 ) -> Any:
     """A loss from a catalogue name, a formula in the score z and label y, or a SymPy expression.
 
@@ -111,63 +111,51 @@ def loss(
         )
     text = formula if isinstance(formula, str) else plain(formula)
     name = text.strip().lower().replace("-", "_").replace(" ", "_")
-    params, ranges = by_name(params), by_name(ranges)
-    labels, scores = _domain(labels), _domain(scores)
     if name == MULTICLASS:
-        if labels or params or ranges or scores:
+        if params or ranges or labels is not None or scores is not None:
             raise FormulaError(f"{MULTICLASS} takes no labels, parameters or range of scores.")
         return MultinomialLoss()
     if name in CATALOGUE:
-        return _from_catalogue(name, labels, scores, params, ranges)
+        return _from_catalogue(name, labels, scores, read_values(params), read_ranges(ranges))
     if text.strip().isidentifier() and text.strip() != "z":
         raise FormulaError(
             f"The catalogue has no loss {text.strip()[:40]!r}.{_offer(name)} "
             "Run `lossproof list`, or give a formula in z and y."
         )
-    return _stated(text, labels, scores, params, ranges, None)
+    return _defined(define(text, labels, scores=scores, values=params, ranges=ranges))
+
+
+def _defined(formula: Formula) -> Loss:
+    require_defined(formula)
+    return Loss(formula)
+
+
+def _from_catalogue(
+    name: str,
+    labels: DomainLike | None,
+    scores: DomainLike | None,
+    given: dict[Symbol, Expr],
+    free: Region,
+) -> Loss:
+    entry = CATALOGUE[name]
+    check_within(given, _catalogue_ranges(name))
+    defaults = read_values({key: spec.default for key, spec in entry.parameters.items()})
+    values = {symbol: value for symbol, value in defaults.items() if symbol not in free} | given
+    labels = entry.labels if labels is None else labels
+    formula = define(entry.formula, labels, scores=scores, values=values, ranges=free)
+    # On other labels or scores it is no longer the catalogue's loss, and does not take its name.
+    is_same = scores is None and formula.labels.name == entry.labels
+    return _defined(replace(formula, name=name) if is_same else formula)
+
+
+def _catalogue_ranges(name: str | None) -> Region:
+    parameters = CATALOGUE[name].parameters if name in CATALOGUE else {}
+    return read_ranges({key: spec.range for key, spec in parameters.items()})
 
 
 def _offer(name: str) -> str:
     """A near name, or else a loss whose description has that name in it."""
     words = name.replace("_", " ")
-    described = (key for key, entry in CATALOGUE.items() if words in entry.use.lower())
-    return suggestion(name, [*CATALOGUE, MULTICLASS]) or next(
-        (f" Did you mean {key}?" for key in described if len(name) > 3), ""
-    )
-
-
-def _from_catalogue(
-    name: str, labels: Any, scores: Any, params: dict[str, Any], ranges: dict[str, Any]
-) -> Loss:
-    entry = CATALOGUE[name]
-    _check_values(params, _catalogue_ranges(name))
-    defaults = {key: spec.default for key, spec in entry.parameters.items() if key not in ranges}
-    # On other labels or scores it is no longer the catalogue's loss, and does not take its name.
-    same = scores is None and Domain.read(labels or entry.labels) == NAMED[entry.labels]
-    values = defaults | params
-    return _stated(
-        entry.formula, labels or entry.labels, scores, values, ranges, name if same else None
-    )
-
-
-def _stated(
-    text: str, labels: Any, scores: Any, values: Any, ranges: Any, name: str | None
-) -> Loss:
-    formula = define(text, labels, scores=scores, values=values, ranges=ranges, name=name)
-    require_defined(formula)
-    return Loss(formula)
-
-
-def _catalogue_ranges(name: str | None) -> dict[str, Domain]:
-    parameters = CATALOGUE[name].parameters if name else {}
-    return {key: Domain.read(spec.range) for key, spec in parameters.items()}
-
-
-def _check_values(values: Mapping[str, Any], ranges: Mapping[str, Domain]) -> None:
-    for name in values.keys() & ranges.keys():
-        if exact(values[name]) not in ranges[name]:
-            raise FormulaError(f"{name} = {values[name]} is outside its range, {ranges[name]}.")
-
-
-def _domain(given: Any) -> Domain | None:
-    return None if given is None else Domain.read(given)
+    described = [key for key, entry in CATALOGUE.items() if words in entry.use.lower()]
+    by_description = f" Did you mean {described[0]}?" if described and len(name) > 3 else ""
+    return suggestion(name, [*CATALOGUE, MULTICLASS]) or by_description

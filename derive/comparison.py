@@ -1,8 +1,10 @@
 """`derive.equal`: identities, chains of equations, and pairs of losses."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
+from numbers import Real
 from typing import Any
 
 from sympy import Expr, Symbol
@@ -10,12 +12,12 @@ from sympy import Expr, Symbol
 from derive.analysis import Loss, loss
 from derive.catalogue import CATALOGUE
 from derive.errors import FormulaError, suggestion
-from derive.formula.definition import by_name
-from derive.formula.domains import Domain, Region, exact
+from derive.formula.definition import Formula, Ranges, Values, read_ranges, read_values
+from derive.formula.domains import Domain, DomainLike, Number, Region, check_within
 from derive.formula.language import y, z
 from derive.formula.notation import plain
 from derive.formula.parser import parse
-from derive.formula.syntax import split_definitions
+from derive.formula.syntax import split_chain, split_definitions
 from derive.formula.tokens import tokenize
 from derive.proof.arithmetic.ordering import within
 from derive.proof.definedness import refuse_undefined
@@ -81,11 +83,11 @@ class Equality(Result):
 
 
 def equal(
-    *sides: Any,
-    labels: Any = None,
-    scores: Any = None,
-    ranges: Mapping[str, Any] | None = None,
-    params: Mapping[str, Any] | None = None,
+    *sides: Loss | Number,
+    labels: DomainLike | None = None,
+    scores: DomainLike | None = None,
+    ranges: Ranges | None = None,
+    params: Values | None = None,
     up_to: str | Iterable[str] = (),
 ) -> Equality:
     """Prove or refute that each side equals the next.
@@ -95,109 +97,112 @@ def equal(
     otherwise. `up_to` may allow a "constant", a positive "factor", or recoded two-class "labels".
     """
     allowed = _freedoms(up_to)
-    values = {name: exact(value) for name, value in by_name(params).items()}
-    region = {Symbol(x): Domain.read(span) for x, span in by_name(ranges).items()}
+    values, region = read_values(params), read_ranges(ranges)
     if labels is not None:
         region[y] = Domain.read(labels)
     if scores is not None:
         region[z] = Domain.read(scores).interior
-    stated = _with_losses(_texts(sides), values, region)
-    losses = [side.formula for side in stated if isinstance(side, Loss)]
-    own_labels, given = region.get(y), values
-    for formula in losses:
-        values = {str(name): value for name, value in formula.values.items()} | values
-        region = _narrowed(region, formula.region)
-    settled = [_settled(s, given, own_labels) if isinstance(s, Loss) else s for s in stated]
-    read = list(_read(settled, values, region, own_labels))
-    return Equality(tuple(compare(a, b, region, allowed) for a, b in pairwise(read)))
+    chain = _with_losses(_chain(sides), values, region)
+    given = _Context(values, region, region.get(y))
+    shared = reduce(_Context.joined, (s.formula for s in chain if isinstance(s, Loss)), given)
+    written = _read([side for side in chain if isinstance(side, str)], shared)
+    read = [_settled(side, given) if isinstance(side, Loss) else next(written) for side in chain]
+    return Equality(tuple(compare(a, b, shared.region, allowed) for a, b in pairwise(read)))
+
+
+@dataclass(frozen=True)
+class _Context:
+    """What the names in a chain stand for."""
+
+    values: Mapping[Symbol, Expr]
+    region: Region
+    labels: Domain | None  # only those that the caller gave: a loss's are settled link by link
+
+    def joined(self, formula: Formula) -> "_Context":
+        """With a loss's parameters too. Each name takes the narrower of its domains."""
+        region = {**formula.region, **self.region}
+        for x, domain in formula.region.items():
+            if x == y:
+                continue
+            if within({x: domain}, {x: region[x]}):
+                region[x] = domain
+            elif not within({x: region[x]}, {x: domain}):
+                raise FormulaError(f"{x} ranges over both {region[x]} and {domain}. Choose one.")
+        return _Context({**formula.values, **self.values}, region, self.labels)
 
 
 def _freedoms(up_to: str | Iterable[str]) -> frozenset[str]:
-    words = up_to.replace(",", " ").split() if isinstance(up_to, str) else up_to
+    words = up_to.replace(",", " ").split() if isinstance(up_to, str) else map(str, up_to)
     allowed = frozenset("labels" if word == "recoding" else word for word in words)
-    for word in allowed - FREEDOMS:
+    if unknown := allowed - FREEDOMS:
+        word = min(unknown)
         raise FormulaError(
-            f"Equality cannot be up to {word!r}.{suggestion(str(word), FREEDOMS)} "
+            f"Equality cannot be up to {word!r}.{suggestion(word, FREEDOMS)} "
             f"Choose from {', '.join(sorted(FREEDOMS))}."
         )
     return allowed
 
 
-def _texts(sides: tuple[Any, ...]) -> list[str | Loss]:
-    texts: list[str | Loss] = []
-    for side in sides:
-        if not isinstance(side, str | Loss | Expr | int | float):
-            raise FormulaError(f"A side is a formula or a two-class or regression loss: {side!r}.")
-        texts.append(
-            side if isinstance(side, Loss) else plain(side) if isinstance(side, Expr) else str(side)
-        )
-    if len(texts) == 1 and isinstance(texts[0], str):
-        definitions, chain = split_definitions(texts[0])
-        cuts = [token.place.start for token in tokenize(chain) if token.kind == "="]
-        first, *rest = (chain[a + 1 : b].strip() for a, b in pairwise([-1, *cuts, len(chain)]))
-        texts = [definitions + first, *rest]
-    if not 2 <= len(texts) <= MOST_SIDES:
-        raise FormulaError(f"Give from 2 to {MOST_SIDES} sides to compare, not {len(texts)}.")
-    return texts
+def _chain(sides: Sequence[object]) -> list[str | Loss]:
+    chain = [side if isinstance(side, Loss) else _text(side) for side in sides]
+    if len(chain) == 1 and isinstance(chain[0], str):
+        chain = [*split_chain(chain[0])]
+    if not 2 <= len(chain) <= MOST_SIDES:
+        raise FormulaError(f"Give from 2 to {MOST_SIDES} sides to compare, not {len(chain)}.")
+    return chain
+
+
+def _text(side: object) -> str:
+    if isinstance(side, Expr):
+        return plain(side)
+    if isinstance(side, str | Real):
+        return str(side)
+    raise FormulaError(f"A side is a formula or a two-class or regression loss: {side!r}.")
 
 
 def _with_losses(
-    sides: list[str | Loss], values: Mapping[str, Expr], region: Region
+    chain: list[str | Loss], values: Mapping[Symbol, Expr], region: Region
 ) -> list[str | Loss]:
     """A catalogue name stands for its loss, unless a formula uses it as a variable."""
-    formulas = [side for side in sides if isinstance(side, str) and side not in CATALOGUE]
-    variables = {token.text for text in formulas for token in tokenize(text)}
-    ranges = {str(x): domain for x, domain in region.items()}
+    formulas = [side for side in chain if isinstance(side, str) and side not in CATALOGUE]
+    names = CATALOGUE.keys() - {token.text for text in formulas for token in tokenize(text)}
 
     def named(name: str) -> Loss:
         own = CATALOGUE[name].parameters
-        given, free = ({k: v for k, v in each.items() if k in own} for each in (values, ranges))
-        return loss(name, params=given, ranges=free)
+        params = {x: value for x, value in values.items() if x.name in own}
+        ranges = {x: domain for x, domain in region.items() if x.name in own}
+        return loss(name, params=params, ranges=ranges)
 
-    return [named(str(s)) if s in CATALOGUE and s not in variables else s for s in sides]
-
-
-def _narrowed(region: Region, other: Region) -> dict[Symbol, Domain]:
-    """Each name takes the narrower of its domains. Labels are settled link by link."""
-    merged = {**other, **region}
-    for x in other.keys() - {y}:
-        if within({x: other[x]}, {x: merged[x]}):
-            merged[x] = other[x]
-        elif not within({x: merged[x]}, {x: other[x]}):
-            raise FormulaError(f"{x} ranges over both {merged[x]} and {other[x]}. Choose one.")
-    return merged
+    return [named(side) if isinstance(side, str) and side in names else side for side in chain]
 
 
-def _settled(side: Loss, values: Mapping[str, Expr], labels: Domain | None) -> Side:
+def _settled(side: Loss, given: _Context) -> Side:
     """The labels and values given for the comparison hold for a loss, too."""
-    formula = side.formula
-    given = {x: values[str(x)] for x in formula.region if str(x) in values}
-    for x, value in given.items():
-        if value not in formula.region[x]:
-            raise FormulaError(f"{x} = {value} is outside its range, {formula.region[x]}.")
+    formula, labels = side.formula, given.labels
+    check_within(given.values, formula.region)
     if labels is None or not within({y: labels}, {y: formula.labels}):
         labels = formula.labels
-    return Side(side.name, formula.expression.xreplace(given), labels)
+    return Side(side.name, formula.expression.xreplace(given.values), labels)
 
 
-def _read(
-    sides: list[str | Side], values: Mapping[str, Expr], region: Region, labels: Domain | None
-) -> Iterator[Side]:
+def _read(texts: list[str], context: _Context) -> Iterator[Side]:
     """A definition made in one side holds in those that follow."""
-    sources, definitions = {}, ""
-    for index, side in enumerate(sides):
-        if isinstance(side, str):
-            sources[index] = definitions + side
-            definitions += (own := split_definitions(side)[0]) and f"{own}\n"
-    used = {name for source in sources.values() for name in parse(source).used}
-    declared = {*map(str, region), *values}
-    # Left out, a product typed as yz gets its message from the parser.
-    variables = {name for name in used if len(name) == 1 or not set(name) <= used | declared}
-    names = {name: Symbol(name) for name in variables | declared} | dict(values)
-    for index, side in enumerate(sides):
-        if isinstance(side, Side):
-            yield side
-        else:
-            parsed = parse(sources[index], names)
-            refuse_undefined(parsed.requirements, region, _ADVICE)
-            yield Side(side.strip(), parsed.expression, labels)
+    sources, earlier = [], ""
+    for text in texts:
+        sources.append(earlier + text)
+        if definitions := split_definitions(text)[0]:
+            earlier += f"{definitions}\n"
+    names = _names(sources, context)
+    for text, source in zip(texts, sources, strict=True):
+        parsed = parse(source, names)
+        refuse_undefined(parsed.requirements, context.region, _ADVICE)
+        yield Side(text.strip(), parsed.expression, context.labels)
+
+
+def _names(sources: list[str], context: _Context) -> dict[str, Expr]:
+    """The value or symbol for each name. A product typed as yz has none, so the parser objects."""
+    used = {name for source in sources for name in parse(source).used}
+    declared = {x.name for x in (*context.region, *context.values)}
+    products = {name for name in used if len(name) > 1 and set(name) <= used | declared}
+    symbols = map(Symbol, (used - products) | declared)
+    return {x.name: context.values.get(x, x) for x in symbols}

@@ -1,17 +1,19 @@
 """The sets that scores, labels and parameters range over."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
-from math import inf
+from math import isfinite
 from numbers import Rational as ExactNumber
-from typing import Any
+from typing import TypeAlias
 
 from sympy import Expr, Integer, Rational, Symbol, oo
 
 from derive.errors import FormulaError, suggestion
 
 LARGEST_EXPONENT_OF_TEN = 1000
+
+Number: TypeAlias = float | Fraction | str | Expr  # as a caller may give one
 
 
 @dataclass(frozen=True)
@@ -30,15 +32,15 @@ class Domain:
         return cls(ordered[0], ordered[-1], True, True, ordered)
 
     @classmethod
-    def between(cls, low: Any, high: Any, *, closed: bool = True) -> "Domain":
-        low, high = _end(low, -oo), _end(high, oo)
-        if not low < high:
-            raise FormulaError(f"The range from {low} to {high} is empty. Give (low, high).")
-        return cls(low, high, closed and low != -oo, closed and high != oo)
+    def between(cls, low: Number | None, high: Number | None, *, closed: bool = True) -> "Domain":
+        start, stop = _end(low, -oo), _end(high, oo)
+        if not start < stop:
+            raise FormulaError(f"The range from {start} to {stop} is empty. Give (low, high).")
+        return cls(start, stop, closed and start != -oo, closed and stop != oo)
 
     @classmethod
     def named(cls, name: str) -> "Domain":
-        key = name.lower().translate({ord("−"): "-"} | dict.fromkeys(map(ord, " +{}_")))
+        key = name.lower().translate(str.maketrans("−", "-", " +{}_"))
         key = _SPELLINGS.get(key, key)
         if key not in NAMED:
             raise FormulaError(
@@ -48,7 +50,7 @@ class Domain:
         return NAMED[key]
 
     @classmethod
-    def read(cls, given: Any) -> "Domain":
+    def read(cls, given: "DomainLike") -> "Domain":
         """A domain from its name, from a pair (low, high), or from the text "low:high"."""
         match given:
             case Domain():
@@ -85,11 +87,12 @@ class Domain:
     def __str__(self) -> str:
         if self.points is not None:
             return "{" + ", ".join(map(str, self.points)) + "}"
-        ends = f"{_short(self.low)}, {_short(self.high)}".replace("oo", "∞")
-        return "(["[self.low_closed] + ends + ")]"[self.high_closed]
+        opening, closing = "[" if self.low_closed else "(", "]" if self.high_closed else ")"
+        return f"{opening}{_short(self.low)}, {_short(self.high)}{closing}".replace("oo", "∞")
 
 
 Region = Mapping[Symbol, Domain]
+DomainLike: TypeAlias = Domain | str | Collection[Number | None]
 
 REAL = Domain()
 NAMED = {
@@ -101,9 +104,10 @@ NAMED = {
     "nonnegative": Domain(Integer(0), low_closed=True),
 }
 _SPELLINGS = {"1,-1": "-1,1", "±1": "-1,1", "1,0": "0,1", "non-negative": "nonnegative"}
+_INFINITIES = {"inf": oo, "-inf": -oo, "oo": oo, "-oo": -oo}
 
 
-def exact(number: Any) -> Expr:
+def exact(number: Number) -> Expr:
     """The rational that a person means by `number`: 0.1 is one tenth."""
     if isinstance(number, ExactNumber):
         return Rational(int(number.numerator), int(number.denominator))
@@ -116,14 +120,19 @@ def exact(number: Any) -> Expr:
     raise FormulaError(f"Exponents of ten may be at most {LARGEST_EXPONENT_OF_TEN} in size.")
 
 
-def _end(value: Any, unbounded: Expr) -> Expr:
+def check_within(values: Mapping[Symbol, Expr], ranges: Region) -> None:
+    for name, value in values.items():
+        if value not in ranges.get(name, REAL):
+            raise FormulaError(f"{name} = {_short(value)} is outside its range, {ranges[name]}.")
+
+
+def _end(value: Number | None, unbounded: Expr) -> Expr:
     if value is None:
         return unbounded
-    infinite = {str(inf): oo, str(-inf): -oo, "oo": oo, "-oo": -oo}
-    return infinite.get(str(value).strip().lstrip("+")) or exact(value)
+    return _INFINITIES.get(str(value).strip().lstrip("+")) or exact(value)
 
 
-def _short(end: Expr) -> str:
+def _short(number: Expr) -> str:
     """0.001 for 1/1000, where the decimal is exact."""
-    decimal = f"{float(end):g}"
-    return decimal if end.is_Rational and decimal[-1] != "f" and exact(decimal) == end else str(end)
+    decimal = f"{float(number):g}"
+    return decimal if isfinite(float(number)) and exact(decimal) == number else str(number)

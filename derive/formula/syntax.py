@@ -1,6 +1,7 @@
 """The grammar: tokens to a tree. Nothing here is evaluated."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 from derive.errors import FormulaError, Place
 from derive.formula.tokens import Token, tokenize
@@ -45,6 +46,14 @@ def split_definitions(text: str) -> tuple[str, str]:
     body = text.rstrip("; \t\r\n")
     start = max((token.place.end for token in tokenize(body) if token.kind == ";"), default=0)
     return body[:start], body[start:]
+
+
+def split_chain(text: str) -> list[str]:
+    """The sides of "a = b = c". The first keeps the definitions."""
+    definitions, chain = split_definitions(text)
+    cuts = [token.place.start for token in tokenize(chain) if token.kind == "="]
+    first, *rest = (chain[a + 1 : b].strip() for a, b in pairwise([-1, *cuts, len(chain)]))
+    return [definitions + first, *rest]
 
 
 class _Parser:

@@ -132,6 +132,14 @@ def test_parameters():
     assert "is taken" in refusal("lambda*z", params={"lambda": 1})
 
 
+def test_a_value_given_later_is_held_to_its_range():
+    loss = derive.loss("smooth_pinball", ranges={"tau": "unit"})
+    assert loss.with_values(τ=1).formula.values[sympy.Symbol("tau")] == 1
+    for outside in ({"tau": 2}, {"width": -1}):
+        with pytest.raises(FormulaError, match="outside its range"):
+            loss.with_values(**outside)
+
+
 def test_names_and_domains():
     assert "Did you mean softmax?" in refusal("logistic", None)
     assert "Did you mean huber?" in refusal("hubber", None)
