@@ -1,8 +1,7 @@
 import pytest
 
+from verify.losses import softmax
 from verify.tables import read_dataset
-
-SIGNS = {"points": [-1, 1], "low": -1, "high": 1, "low_closed": True, "high_closed": True}
 
 
 @pytest.fixture
@@ -12,6 +11,6 @@ def read(tmp_path):
     def read(content, target="y", **options):
         path = tmp_path / "table.csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_dataset(path, target, **{"labels": SIGNS} | options)
+        return read_dataset(path, target, **{"labels": softmax.declared.labels} | options)
 
     return read

@@ -1,12 +1,7 @@
-from math import inf
-
 import pytest
 
+from verify.core import Domain
 from verify.errors import InputError
-
-
-def interval(low, high, closed):
-    return {"points": None, "low": low, "high": high, "low_closed": closed, "high_closed": closed}
 
 
 def table(**columns):
@@ -50,7 +45,7 @@ def test_more_classes_are_numbered(read):
 
 
 def test_a_loss_on_the_unit_interval_takes_classes_or_proportions(read):
-    unit = interval(0, 1, closed=True)
+    unit = Domain(0, 1, low_closed=True, high_closed=True)
     assert read(table(y=[-1, 1]), labels=unit).y[:2].tolist() == [0, 1]
     proportions = read(table(y=[0.25, 1]), labels=unit)
     assert (proportions.y[:2].tolist(), proportions.classes) == ([0.25, 1], ())
@@ -60,6 +55,7 @@ def test_a_loss_on_the_unit_interval_takes_classes_or_proportions(read):
     ("content", "options", "cause"),
     [
         (table(), {"target": "z"}, "no column 'z'.* 'x', 'y'"),
+        (table(y=["ill", "well"]), {"target": "ill"}, "no column 'ill'.* 'x', 'y'"),
         (table(), {"target": None}, "--target"),
         (table(), {"columns": ["y"]}, "is the target"),
         (table(), {"ignore": ["x"]}, "No column can be an input"),
@@ -67,8 +63,8 @@ def test_a_loss_on_the_unit_interval_takes_classes_or_proportions(read):
         (table(y=[1]), {}, "needs two classes"),
         (table(y=[0.5, 1.5, 2]), {}, "regression loss"),
         (table(y=["no", "yes"] * 19 + ["yse", "no"]), {}, "Line 40, column 'y': 'yse' occurs once"),
-        (table(), {"labels": interval(0, inf, closed=False)}, r"Line 2.* 0 is outside.*\(0, inf\)"),
-        (table(y=["a", "b"]), {"labels": interval(-inf, inf, closed=False)}, "needs numbers"),
+        (table(), {"labels": Domain(low=0)}, r"Line 2.* 0 is outside.*\(0, ∞\)"),
+        (table(y=["a", "b"]), {"labels": Domain()}, "needs numbers"),
         (table(w=[1, -2]), {"weights": "w"}, "Line 3, column 'w'.*negative"),
         (table(a=[1, "NA"], b=["NA", 1]), {}, "No row is complete"),
         (table(x=[1, 2, "three"]), {}, "Line 4, column 'x': 'three'"),
@@ -99,6 +95,8 @@ def test_unusable_data_names_the_cause(read, content, options, cause):
         ("day", ["1/2/2024", "31/1/2024 10:30"]),
         ("day", ["01.02.2024", "31.01.2024"]),
         ("day", ["1-Feb-24", "Jan 31 2024"]),
+        ("day", ["September 2024", "Sept. 4 2024"]),
+        ("day", ["3 janvier 2024", "4 mars 2024"]),
         ("blank", ["", "NA"]),
         ("remark", ["", "", "", "checked", "redone"]),
         ("same", ["a"]),
@@ -117,6 +115,17 @@ def test_doubtful_numbers_are_used_with_a_note(read, cells, likeness):
     data = read(table(t=cells))
     assert data.names == ("x", "t")
     assert said(data, f"looks like {likeness}")
+
+
+def test_a_spreadsheets_day_numbers_are_used_with_a_note(read):
+    data = read(table(visit_date=[45294, 45299.5], income=[45294, 45299.5]))
+    assert [note for note in data.notes if "looks like dates" in note] == [data.notes[-1]]
+    assert "'visit_date'" in data.notes[-1]
+
+
+@pytest.mark.parametrize("word", ["Market", "Junior", "Decile", "Marker"])
+def test_a_word_that_begins_like_a_month_is_a_category(read, word):
+    assert read(table(group=[f"{word} 1", f"{word} 2"])).names == ("x", f"group={word} 2")
 
 
 def test_a_name_alone_does_not_make_an_identifier(read):

@@ -32,6 +32,7 @@ SAME_TABLE = {
     "separator line": "sep=;\n" + SEMICOLONS,
     "two header rows": "given,person,seen\n" + CLEAN,
     "empty rows": CLEAN.replace("\n20", "\n\n  \n,,\n,,,,,\n20") + ",,\n\n",
+    "many empty rows above": ",,\n" * 60 + CLEAN,
     "empty row first": CLEAN.replace("y\n", "y\n\n"),
     "empty last column": CLEAN.replace("\n", ",\n"),
     "separator after each row": CLEAN.replace("\n", ",\n").replace("y,", "y"),

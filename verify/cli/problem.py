@@ -1,7 +1,6 @@
 """The loss and the data that a command's options state, shared by `train` and `report`."""
 
 from argparse import Namespace
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ def functions_and_data(path: str | Path, arguments: Namespace) -> tuple[Any, Dat
     if isinstance(functions, Multinomial):
         return functions, read_from_options(path, arguments, None)
     free = [name for name, value in functions.parameters.items() if value is None]
-    data = read_from_options(path, arguments, asdict(functions.declared.labels), free)
+    data = read_from_options(path, arguments, functions.declared.labels, free)
     if len(data.classes) <= 2:
         return functions(**data.parameters), data
     if functions.name not in ("softmax", "cross_entropy"):

@@ -2,11 +2,12 @@
 
 import csv
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from verify.core import Domain
     from verify.tables import Dataset
 
 
@@ -37,7 +38,7 @@ def add_table_options(parser: ArgumentParser) -> None:
 def read_from_options(
     path: str | Path,
     arguments: Namespace,
-    labels: Mapping[str, Any] | None,
+    labels: "Domain | None",
     per_row: Sequence[str] = (),
 ) -> "Dataset":
     from verify.tables import read_dataset

@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from verify.core import Array
 from verify.errors import InputError
 from verify.tables.spelling import DATE, DRESSED_NUMBER, MISSING, QUANTITY
 from verify.tables.table import Table, listing
 
 MAX_CATEGORIES = 1000
 USUAL_CATEGORIES = 100  # More distinct texts than this are categories only on request.
-FEW = 20
+FEW = 20  # So few rows, or distinct values, show no pattern.
 
 
 class Kind(Enum):
@@ -33,7 +34,7 @@ class Column:
     """Numbers, or indices into `levels` for a category. A missing value is NaN in both."""
 
     name: str
-    values: NDArray[np.float64]
+    values: Array
     levels: tuple[str, ...] | None = None
     notes: tuple[str, ...] = ()
 
@@ -59,13 +60,14 @@ def kind_of(table: Table, name: str) -> Kind:
     cells = table.cells[name]
     if cells.dtype.kind in "iuf":
         return Kind.NUMBERS if cells.notna().any() else Kind.EMPTY
-    counts = cells.astype("str").str.strip().value_counts().drop(list(MISSING), errors="ignore")
+    counts = _tally(_texts(cells))
     if counts.empty:
         return Kind.EMPTY
     common = counts.head(MAX_CATEGORIES)
     texts = common.index.to_series()
 
-    def prevail(matches: "pd.Series[bool]") -> bool:
+    def prevail(matches: pd.Series) -> bool:
+        """Among the different texts, or among the rows."""
         return bool(matches.mean() > 0.5 or common[matches].sum() >= common.sum() / 2)
 
     if prevail(texts.map(DATE.fullmatch).notna()):
@@ -89,14 +91,14 @@ def read_numbers(table: Table, name: str, otherwise: str = "") -> Column:
         values = cells.to_numpy(dtype=float)
         stray = np.isinf(values)
     else:
-        texts = cells.astype("str").str.strip()
+        texts = _texts(cells)
         # Swapping the marks makes the one that is not the decimal mark an error.
         plain = texts.str.translate(str.maketrans(",.", ".,")) if table.decimal == "," else texts
         values = pd.to_numeric(plain, errors="coerce").to_numpy(dtype=float)
         stray = ~np.isfinite(values) & (texts.notna() & ~texts.isin(MISSING)).to_numpy()
     if stray.any():
         row, count = int(stray.argmax()), int(stray.sum())
-        others = f" (nor are {count - 1:,} more in the column)" * (count > 1)
+        others = f" (nor are {count - 1:,} more in the column)" if count > 1 else ""
         raise InputError(
             f"{table.place(row, name)}: {str(cells.iloc[row])[:60]!r} is not a plain, finite number"
             f"{others}. Write it like 1234{table.decimal}5 (--decimal sets the mark), or leave the "
@@ -110,8 +112,8 @@ def read_categories(table: Table, name: str) -> Column:
     cells = table.cells[name]
     if cells.dtype.kind in "iuf":
         return read_numbers(table, name).as_categories()
-    texts = cells.astype("str").str.strip()
-    counts = texts.value_counts().drop(list(MISSING), errors="ignore")
+    texts = _texts(cells)
+    counts = _tally(texts)
     _require_few(name, len(counts))
     groups = defaultdict(list)
     for text in counts.index:  # The commonest spelling comes first, and names the level.
@@ -134,6 +136,15 @@ def read_categories(table: Table, name: str) -> Column:
 
 def level_key(text: str) -> str:
     return re.sub(r"\s+", " ", unicodedata.normalize("NFKC", text)).strip().rstrip(".").casefold()
+
+
+def _texts(cells: pd.Series) -> pd.Series:
+    return cells.astype("str").str.strip()
+
+
+def _tally(texts: pd.Series) -> pd.Series:
+    """How often each text occurs, the commonest first, without those that mean "missing"."""
+    return texts.value_counts().drop(list(MISSING), errors="ignore")
 
 
 def _require_few(name: str, count: int) -> None:

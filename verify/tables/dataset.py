@@ -1,21 +1,25 @@
 """Read a file as a data set for a loss."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from verify.core import Array, Domain
 from verify.errors import InputError
 from verify.tables.columns import Column, read_numbers
 from verify.tables.delimited import Layout, read_delimited
 from verify.tables.inputs import design_matrix, read_inputs
-from verify.tables.labels import Domain, encode_labels, read_target
+from verify.tables.labels import encode_labels, read_target
 from verify.tables.parquet import read_parquet
 from verify.tables.rows import complete_rows, refuse_totals
 from verify.tables.table import Table, listing
+
+PARQUET_SUFFIXES = (".parquet", ".pq")
+WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods")
 
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f\x9b]")
 
@@ -24,10 +28,10 @@ _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f\x9b]")
 class Dataset:
     """The complete rows of a table, as arrays. `notes` says what was decided on the way."""
 
-    X: NDArray[np.float64]
-    y: NDArray[np.float64]
-    sample_weight: NDArray[np.float64] | None
-    parameters: Mapping[str, NDArray[np.float64]]
+    X: Array
+    y: Array
+    sample_weight: Array | None
+    parameters: Mapping[str, Array]
     names: tuple[str, ...]  # Of the columns of X.
     target: str
     classes: tuple[str, ...]  # In the order of their labels; none for a numeric target.
@@ -38,8 +42,9 @@ class Dataset:
 
     def __post_init__(self) -> None:
         # These are printed, and a terminal would obey an escape sequence in one.
-        for text in filter(_CONTROL.search, (self.target, *self.names, *self.classes)):
-            raise InputError(f"{text!r} holds a control character. Remove it from the file.")
+        for text in (self.target, *self.names, *self.classes):
+            if _CONTROL.search(text):
+                raise InputError(f"{text!r} holds a control character. Remove it from the file.")
 
     @property
     def rows_used(self) -> int:
@@ -64,9 +69,9 @@ def read_dataset(
 ) -> Dataset:
     """Read a CSV or Parquet file. What can be read in two ways raises `InputError`.
 
-    `labels` is the label domain of the loss. Two classes get its two labels. Without it, or with
-    more than two classes, they are numbered from 0. `per_row` names columns that hold a parameter
-    of the loss. The other arguments are the options of `lossproof train`.
+    `labels` is the label domain of the loss, `f.declared.labels`. Two classes get its two labels.
+    Without it, or with more than two classes, they are numbered from 0. `per_row` names columns
+    that hold a parameter of the loss. The other arguments are the options of `lossproof train`.
     """
     table = _read_table(Path(path), target, layout, separator, decimal, encoding)
     if target is None and layout == "rows":
@@ -77,7 +82,7 @@ def read_dataset(
     weight = None if weights is None else _read_weights(table, table.find(weights))
     parameters = {name: read_numbers(table, table.find(name)) for name in per_row}
     reserved = [outcome, *parameters.values(), *([weight] if weight else [])]
-    names = _input_names(table, columns, categories, ignore, reserved)
+    names = _input_names(table, target, columns, categories, ignore, {c.name for c in reserved})
     inputs, input_notes = read_inputs(table, names, categories, requested=bool(columns))
 
     used = [*reserved, *inputs]
@@ -112,10 +117,10 @@ def _read_table(
     encoding: str,
 ) -> Table:
     suffix = path.suffix.lower()
-    if suffix in (".xlsx", ".xls", ".ods"):
+    if suffix in WORKBOOK_SUFFIXES:
         raise InputError(f"{path} is a workbook. Save the sheet as CSV UTF-8.")
     try:
-        if suffix not in (".parquet", ".pq"):
+        if suffix not in PARQUET_SUFFIXES:
             return read_delimited(path, target, layout, separator, decimal, encoding)
         if layout != "rows":
             raise InputError("A Parquet file has one point per row. Leave out --layout.")
@@ -126,7 +131,9 @@ def _read_table(
 
 def _read_weights(table: Table, name: str) -> Column:
     column = read_numbers(table, name)
-    for row in np.flatnonzero(column.values < 0)[:1]:
+    negative = column.values < 0
+    if negative.any():
+        row = int(negative.argmax())
         raise InputError(
             f"{table.place(row, name)}: the weight {column.values[row]:g} is negative. "
             "Weights must be 0 or more."
@@ -136,15 +143,17 @@ def _read_weights(table: Table, name: str) -> Column:
 
 def _input_names(
     table: Table,
+    target: str,
     columns: Sequence[str],
     categories: Sequence[str],
     ignore: Sequence[str],
-    reserved: Sequence[Column],
+    reserved: Collection[str],
 ) -> list[str]:
+    """The columns asked for, or else all that are not `reserved` for another use."""
     chosen = [table.find(name) for name in columns]
-    if reserved[0].name in chosen:
-        raise InputError(f"{reserved[0].name!r} is the target. Take it out of --columns.")
-    taken = {column.name for column in reserved}
-    others = [name for name in (categories if chosen else table.names) if name not in taken]
+    if target in chosen:
+        raise InputError(f"{target!r} is the target. Take it out of --columns.")
+    candidates = categories if chosen else table.names
+    others = [name for name in candidates if name not in reserved]
     ignored = {table.find(name) for name in ignore}
     return [name for name in dict.fromkeys(chosen + others) if name not in ignored]

@@ -2,7 +2,6 @@
 
 import csv
 import io
-from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -74,7 +73,8 @@ def _points_in_rows(
         raise InputError("The table has column names and no rows of data. Check the export.")
     _require_width(lines, widths, len(names), separator)
     stream = io.BytesIO(content)
-    stream.seek(sum(map(len, islice(io.BytesIO(content), lines[0] - 1))))
+    for _ in range(lines[0] - 1):
+        stream.readline()
     cells = pd.read_csv(
         stream,
         sep=separator,
@@ -131,7 +131,9 @@ def _survey(content: bytes, separator: str) -> tuple[NDArray[np.int64], NDArray[
 def _require_width(
     lines: NDArray[np.int64], widths: NDArray[np.int64], expected: int, separator: str
 ) -> None:
-    for row in np.flatnonzero((widths != expected) & (widths > 0))[:1]:
+    misfits = (widths != expected) & (widths > 0)
+    if misfits.any():
+        row = misfits.argmax()
         raise InputError(
             f"Line {lines[row]} does not fit the table: split at {separator!r}, its cells number "
             f"{widths[row]} and not {expected}. Mend or delete the line, quote any "

@@ -12,6 +12,7 @@ Record = list[str]
 
 # A comma comes last, since it may be the decimal mark in a file that another of these splits.
 SEPARATORS = "\t;|,"
+_HEADER_WITHIN = 50  # records that are not empty
 
 
 def split(lines: Sequence[str], separator: str) -> list[Record]:
@@ -44,11 +45,13 @@ def choose_decimal(records: Sequence[Record], separator: str) -> str:
 
 def find_header(records: Sequence[Record], target: str | None) -> int:
     """The record that names the columns: titles and export details may stand above it."""
-    filled = [sum(map(bool, record)) for record in records]
-    half = max(filled[:50]) / 2
-    wide = [index for index, count in enumerate(filled[:50]) if count > half]
-    naming = (i for i in wide if target and name_key(target) in map(name_key, records[i]))
-    header = next(naming, wide[0])
+    top = [index for index, record in enumerate(records) if any(record)][:_HEADER_WITHIN]
+    filled = {index: sum(map(bool, records[index])) for index in top}
+    wide = [index for index in top if filled[index] > max(filled.values()) / 2]
+    naming = [i for i in wide if target and name_key(target) in map(name_key, records[i])]
+    # A word that recurs, and stands beside numbers, is a value that was taken for a column's name.
+    is_value = len(naming) > 1 and any(map(DRESSED_NUMBER.fullmatch, records[naming[0]]))
+    header = naming[0] if naming and not is_value else wide[0]
     names = [name for name in records[header] if name]
     numbered = names == [str(position) for position in range(len(names))]  # As pandas names them.
     if all(map(DRESSED_NUMBER.fullmatch, names)) and not numbered:

@@ -5,12 +5,14 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from verify.core import Array
 from verify.errors import InputError
 from verify.tables.columns import FEW, Column, Kind, kind_of, read_categories, read_numbers
-from verify.tables.spelling import ID_NAME, SERIAL_NAME
+from verify.tables.spelling import DATE_NAME, ID_NAME, SERIAL_NAME
 from verify.tables.table import Table, listing, require_size
+
+_SPREADSHEET_DAYS = (10_000, 75_000)  # A spreadsheet counts days from 1900: these are 1927 to 2105.
 
 
 def read_inputs(
@@ -36,7 +38,7 @@ def read_inputs(
         else:
             way_out = "If the column is no measurement, name it in --categories or --ignore."
             inputs.append(read_numbers(table, name, way_out))
-            if not requested and (likeness := _likeness(inputs[-1].values)):
+            if not requested and (likeness := _likeness(inputs[-1])):
                 notes.append(
                     f"Column {name!r} is used as a number, though it looks like {likeness}. "
                     "To leave it out, name it in --ignore."
@@ -44,9 +46,7 @@ def read_inputs(
     return inputs, notes
 
 
-def design_matrix(
-    inputs: Sequence[Column], rows: int
-) -> tuple[NDArray[np.float64], tuple[str, ...], list[str]]:
+def design_matrix(inputs: Sequence[Column], rows: int) -> tuple[Array, tuple[str, ...], list[str]]:
     """X, its columns' names, and notes. A category has an indicator for all but its first level."""
     names, notes = [], []
     for column in inputs:
@@ -74,21 +74,32 @@ def design_matrix(
     return X, tuple(names), notes
 
 
-def _objection(cells: "pd.Series[float]", kind: Kind) -> str | None:
+def _objection(cells: pd.Series, kind: Kind) -> str | None:
     """Why a column that could be an input should not be one unasked."""
     if (gaps := int(cells.isna().sum())) > len(cells) / 2:
         return f"has no value in {gaps:,} of {len(cells):,} rows"
-    # The values alone cannot tell an identifier: a true input may be 1, 2, 3, …
-    named = bool(ID_NAME.fullmatch(str(cells.name)))
-    if kind is Kind.NUMBERS and (named or SERIAL_NAME.fullmatch(str(cells.name))):
-        numbers = pd.to_numeric(cells, errors="coerce").dropna()
-        named = bool((numbers.round() == numbers).all() and (named or numbers.is_unique))
-    return "looks like an identifier" if named else None
+    return "looks like an identifier" if _is_identifier(cells, kind) else None
 
 
-def _likeness(values: NDArray[np.float64]) -> str | None:
+def _is_identifier(cells: pd.Series, kind: Kind) -> bool:
+    """The values alone cannot tell, since a true input may be 1, 2, 3, …"""
+    name = str(cells.name)
+    is_called_id = bool(ID_NAME.fullmatch(name))
+    if kind is Kind.WORDS:
+        return is_called_id
+    if not (is_called_id or SERIAL_NAME.fullmatch(name)):
+        return False
+    numbers = pd.to_numeric(cells, errors="coerce").dropna()
+    is_whole = bool((numbers.round() == numbers).all())
+    return is_whole and (is_called_id or numbers.is_unique)
+
+
+def _likeness(column: Column) -> str | None:
     """What a column of numbers may be, other than a measurement."""
-    known = values[~np.isnan(values)]
+    known = column.values[~np.isnan(column.values)]
+    first_day, last_day = _SPREADSHEET_DAYS
+    if DATE_NAME.search(column.name) and first_day < known.min() and known.max() < last_day:
+        return "dates"
     if len(known) < FEW or (known[:FEW] % 1).any():
         return None
     if known.min() > 1900_00_00 and known.max() < 2100_00_00:

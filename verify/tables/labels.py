@@ -1,12 +1,12 @@
 """Turn the target column into labels in a loss's domain."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from verify.core import Array, Domain
+from verify.core.functions import UNIT
 from verify.errors import InputError
 from verify.tables.columns import (
     FEW,
@@ -21,12 +21,10 @@ from verify.tables.columns import (
 from verify.tables.spelling import NEGATION
 from verify.tables.table import Table, listing
 
-Domain = Mapping[str, Any]
-
 
 @dataclass(frozen=True)
 class Labels:
-    y: NDArray[np.float64]
+    y: Array
     classes: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
@@ -35,7 +33,7 @@ def read_target(table: Table, name: str, domain: Domain | None, *, categorical: 
     kind = kind_of(table, name)
     if kind is Kind.EMPTY:
         raise InputError(f"The target {name!r} {kind.value}. Choose another --target.")
-    if domain is not None and _class_codes(domain) is None:
+    if domain is not None and not _takes_classes(domain):
         return read_numbers(table, name, "This loss needs numbers; for classes, use softmax.")
     if kind is Kind.NUMBERS and not categorical:
         return read_numbers(table, name, "If it is a class, name the column in --categories.")
@@ -50,35 +48,29 @@ def encode_labels(
     positive: str | None,
 ) -> Labels:
     """Labels for `target`, which holds the table's `rows`."""
-    if domain is None or _is_classes(target, domain):
+    if domain is None or _holds_classes(target, domain):
         return _classes(table, rows, target, domain, positive)
     if positive is not None:
         raise InputError(f"--positive needs two classes, and {target.name!r} is read as numbers.")
-    y, low, high = target.values, domain["low"], domain["high"]
-    above = y >= low if domain["low_closed"] else y > low
-    below = y <= high if domain["high_closed"] else y < high
-    for row in np.flatnonzero(~(above & below))[:1]:
-        interval = f"{'(['[domain['low_closed']]}{low:g}, {high:g}{')]'[domain['high_closed']]}"
+    outside = ~domain.contains(target.values)
+    if outside.any():
+        row = outside.argmax()
         raise InputError(
-            f"{table.place(rows[row], target.name)}: {y[row]:g} is outside this loss's labels, "
-            f"{interval}. Correct it, or choose another loss."
+            f"{table.place(rows[row], target.name)}: {target.values[row]:g} is outside this loss's "
+            f"labels, {domain}. Correct it, or choose another loss."
         )
-    return Labels(y)
+    return Labels(target.values)
 
 
-def _class_codes(domain: Domain) -> tuple[float, ...] | None:
-    """The labels that stand for two classes, if the loss takes classes."""
-    if domain["points"]:
-        return tuple(sorted(domain["points"]))
-    unit = (domain["low"], domain["high"]) == (0, 1)
-    return (0, 1) if unit and domain["low_closed"] and domain["high_closed"] else None
+def _takes_classes(domain: Domain) -> bool:
+    return domain.points is not None or domain == UNIT
 
 
-def _is_classes(target: Column, domain: Domain) -> bool:
+def _holds_classes(target: Column, domain: Domain) -> bool:
     """A loss on [0, 1] takes either classes or proportions."""
-    if domain["points"] or target.levels is not None:
-        return True
-    return _class_codes(domain) is not None and not (target.values % 1).any()
+    if domain == UNIT:
+        return not (target.values % 1).any()
+    return domain.points is not None
 
 
 def _classes(
@@ -104,7 +96,7 @@ def _classes(
         note = f"{target.name!r} has {len(classes)} classes: {listing(classes, FEW)}."
         return Labels(target.values, classes, (note,))
     yes = _positive_class(classes, positive)
-    low, high = (domain and _class_codes(domain)) or (0, 1)
+    low, high = (domain.low, domain.high) if domain else (0, 1)
     note = (
         f"The positive class is {target.name} = {classes[yes]!r} (label {high:g}, "
         f"{counts[yes]:,} rows); the other is {classes[1 - yes]!r} (label {low:g}, "

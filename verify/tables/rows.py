@@ -31,21 +31,23 @@ def complete_rows(table: Table, columns: Sequence[Column]) -> tuple[NDArray[np.i
 
 def refuse_totals(table: Table, columns: Sequence[Column]) -> None:
     """A spreadsheet's last row may sum up the others, and would pass for one huge point."""
-    labelled = any(
-        isinstance(last := cells.iloc[-1], str)
-        and TOTAL.fullmatch(last.strip())
-        and cells.eq(last).sum() == 1
-        for _, cells in table.cells.items()
-    )
-    numbers = [c.values for c in columns if c.levels is None and pd.notna(c.values[-1])]
-    sums = sum(
-        np.count_nonzero(values) > FEW / 2
-        and np.isclose(np.nansum(values[:-1]), values[-1], atol=0)
-        for values in numbers
-        if values[-1]
-    )
-    if labelled or sums >= 2:
+    is_labelled = any(_ends_in_a_total_label(cells) for _, cells in table.cells.items())
+    if is_labelled or sum(map(_ends_in_its_sum, columns)) >= 2:
         raise InputError(
             f"{table.line_word.capitalize()} {table.lines[-1]} looks like a summary of the rows "
             "above it, such as their totals, and not like a data point. Delete it."
         )
+
+
+def _ends_in_a_total_label(cells: pd.Series) -> bool:
+    last = cells.iloc[-1]
+    if not (isinstance(last, str) and TOTAL.fullmatch(last.strip())):
+        return False
+    return bool(cells.eq(last).sum() == 1)
+
+
+def _ends_in_its_sum(column: Column) -> bool:
+    above, last = column.values[:-1], column.values[-1]
+    if column.levels is not None or last == 0 or np.count_nonzero(above) < FEW / 2:
+        return False
+    return bool(np.isclose(np.nansum(above), last, atol=0))

@@ -4,16 +4,18 @@ import re
 
 MISSING = ("", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "?", ".")
 
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_REST_OF_MONTH = "(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)"  # "Market 1" is no date.
 DATE = re.compile(
     rf"""(?: \d{{1,4}} (?P<mark>[-/.]) \d\d? (?P=mark) (?:\d{{4}}|\d\d?) (?!\d)
            | \d{{4}} [-/] (?:0[1-9]|1[0-2]) $
-           | \d\d? [-.\ ]+ {_MONTH} [-,\ ]+ \d\d
-           | {_MONTH} [-\ ] \d
+           | \d\d? [-.\ ]+ {_MONTH} [a-z]* \.? [-,\ ]+ \d\d
+           | {_MONTH} {_REST_OF_MONTH}? \.? [-\ ] \d
            | \d\d? : \d\d
          ).*""",
     re.IGNORECASE | re.VERBOSE,
 )
+DATE_NAME = re.compile(r"(?<![a-z])dat(?:e|um)|date$", re.IGNORECASE)
 
 # A number as it is shown to readers: $1,200.50, (35), 12 %, −4, <0.1.
 DRESSED_NUMBER = re.compile(r"[-+−(<>~'$€£¥\s]*[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[%)$€£¥\s]*")

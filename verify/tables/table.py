@@ -58,7 +58,8 @@ def name_key(name: str) -> str:
 def listing(items: Iterable[object], most: int = 8) -> str:
     """The first few items. Text is quoted and escaped, so that odd characters can be seen."""
     shown = [repr(item) if isinstance(item, str) else str(item) for item in items]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" * (len(shown) > most))
+    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
 
 
 def require_size(rows: int, columns: int) -> None:
