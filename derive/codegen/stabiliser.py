@@ -11,10 +11,13 @@ import numpy as np
 from sympy import Expr, S, Symbol, preorder_traversal
 
 from derive.balls.contract import MOVE, Array
-from derive.codegen.arranging import Zeros
-from derive.codegen.charts import Chart, charts
-from derive.codegen.evidence import Evidence
-from derive.codegen.forms import (
+from derive.codegen.candidates.operation_order import Zeros
+from derive.codegen.checking.evidence import Evidence
+from derive.codegen.checking.sampling import LABEL_DECADES, Points, Sampler, concatenated
+from derive.codegen.choosing.branches import joined
+from derive.codegen.choosing.piecewise import Leaves
+from derive.codegen.choosing.search import Pool
+from derive.codegen.forms.nodes import (
     SIZE,
     X,
     as_written,
@@ -26,12 +29,9 @@ from derive.codegen.forms import (
     slow,
     slow_if,
 )
-from derive.codegen.leaves import Leaves
-from derive.codegen.merging import joined
-from derive.codegen.pieces import cut, piece, seams
-from derive.codegen.printer import compiled
-from derive.codegen.sampling import LABEL_DECADES, Points, Sampler, concatenated
-from derive.codegen.search import Pool
+from derive.codegen.forms.printer import compiled
+from derive.codegen.splitting.pieces import cut, piece, seams
+from derive.codegen.splitting.variables import Chart, charts
 from derive.formula.definition import Formula
 from derive.formula.domains import REAL
 from derive.formula.language import absolute, y, z

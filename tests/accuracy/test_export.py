@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from derive.codegen import search
+from derive.codegen.candidates import kinds
 
 # With these names set to None, importing any of them fails.
 WITHOUT_LOSSPROOF = (
@@ -23,7 +23,7 @@ def own_tests(folder):
 def test_exported_modules_pass_their_own_tests_without_lossproof(lossproof, tmp_path, monkeypatch):
     for name, needs in [("huber", []), ("probit", ["scipy"]), ("multinomial", [])]:
         assert lossproof("export", name, "--out", tmp_path, "--json").json["needs"][1:] == needs
-    monkeypatch.setattr(search.candidates, "rewritten", lambda *_, **__: [])
+    monkeypatch.setattr(kinds, "rewritten", lambda *_, **__: [])
     slow = lossproof("export", "log(1+exp(-2*y*z))", "--labels", "-1,1", "--out", tmp_path)
     assert "python-flint" in slow.out
     assert "slow exact path" in slow.out

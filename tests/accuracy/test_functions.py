@@ -8,8 +8,9 @@ import pytest
 
 import derive
 import verify
-from derive.codegen import search, stabiliser
-from derive.codegen.forms import slow
+from derive.codegen import stabiliser
+from derive.codegen.candidates import kinds
+from derive.codegen.forms.nodes import slow
 
 CORPUS = json.loads((Path(__file__).parent.parent / "data" / "corpus.json").read_text("utf-8"))
 FOCAL = "p = sigmoid(z); -y*(1-p)^0.5*log(p) - (1-y)*p^0.5*log(1-p)"
@@ -89,8 +90,8 @@ def test_a_good_formula_is_left_alone():
 
 
 def test_with_no_rewrites_the_slow_path_takes_over_and_says_where(monkeypatch, misses):
-    monkeypatch.setattr(search.candidates, "rewritten", lambda *_, **__: [])
-    monkeypatch.setattr(search.candidates, "series", lambda *_: [])
+    monkeypatch.setattr(kinds, "rewritten", lambda *_, **__: [])
+    monkeypatch.setattr(kinds, "series", lambda *_: [])
     loss = derive.loss("3*log(1 + exp(-y*z))", "-1,1")
     f = verify.functions(loss)
     assert misses(f, loss.formula) == []

@@ -6,9 +6,9 @@ import sympy
 from flint import arb
 
 from derive.balls.evaluation import ball, enclose, precision
-from derive.codegen.forms import U
-from derive.codegen.printer import compiled
-from derive.codegen.series import expand, helper
+from derive.codegen.forms.nodes import U
+from derive.codegen.forms.printer import compiled
+from derive.codegen.forms.series import expand, helper
 from derive.formula.domains import NAMED, REAL, Domain
 from derive.formula.language import log1p
 from derive.proof.search import prove

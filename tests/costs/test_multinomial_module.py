@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from derive.codegen.multiclass import multinomial_source
+from derive.codegen.writing.multinomial import multinomial_source
 from verify.core import Multinomial
 from verify.losses.generated import multinomial as module
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import derive
 from derive.analysis import Loss
-from derive.codegen.module import Code
+from derive.codegen.writing.code import Code
 from derive.costs.multinomial import MultinomialLoss
 from verify import losses
 from verify.core import Costs, Functions

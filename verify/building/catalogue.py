@@ -6,8 +6,8 @@ from pathlib import Path
 
 import derive
 from derive.catalogue import CATALOGUE, MULTICLASS
-from derive.codegen.module import Code, literal
-from derive.codegen.multiclass import multinomial_source
+from derive.codegen.writing.code import Code, literal
+from derive.codegen.writing.multinomial import multinomial_source
 from verify.files import write_atomically
 
 FOLDER = Path(__file__).parent.parent / "losses" / "generated"
@@ -40,7 +40,7 @@ def fingerprint(sources: Mapping[str, str]) -> str:
     the other way, the search may settle on another form that is just as good.
     """
     folders = (Path(derive.__file__).with_name(name) for name in ("codegen", "rewriting"))
-    generator = [path.read_text("utf-8") for f in folders for path in sorted(f.glob("*.py"))]
+    generator = [path.read_text("utf-8") for f in folders for path in sorted(f.rglob("*.py"))]
     entries = [(entry.formula, entry.labels, entry.parameters) for entry in CATALOGUE.values()]
     return sha256(repr([sorted(sources.items()), entries, generator]).encode()).hexdigest()
 

@@ -27,10 +27,14 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> Outcome:
     from derive.catalogue import MULTICLASS
-    from derive.codegen.export import Export
-    from derive.codegen.export_tests import multiclass_cases, pointwise_cases, tests_source
-    from derive.codegen.module import Code
-    from derive.codegen.multiclass import multinomial_source
+    from derive.codegen.writing.code import Code
+    from derive.codegen.writing.multinomial import multinomial_source
+    from derive.codegen.writing.standalone import Export
+    from derive.codegen.writing.standalone_tests import (
+        multiclass_cases,
+        pointwise_cases,
+        tests_source,
+    )
     from verify.boosting.export import objective_source
 
     loss = loss_from(arguments)
@@ -62,7 +66,7 @@ _IMPORTED = {"scipy": "scipy", "flint": "python-flint"}
 
 def _require_free(*paths: Path) -> None:
     """An earlier export may be replaced, and nobody's own work."""
-    from derive.codegen.export import MARK
+    from derive.codegen.writing.standalone import MARK
 
     for path in paths:
         if path.is_file() and MARK.encode() not in path.read_bytes():

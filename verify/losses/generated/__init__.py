@@ -44,4 +44,4 @@ NAMES = [
 ]
 
 # Of these modules and of what they were made from.
-FINGERPRINT = "9a328b6184d3b26e9b37dfb834bfb671c6179d588a894dbef95337b8e726feb4"
+FINGERPRINT = "5260ff83eb8ef6f4877aa840a26f4a380e43cabb834d6d7d9f93d847d9d9cc6b"

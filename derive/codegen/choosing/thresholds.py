@@ -9,8 +9,8 @@ import numpy as np
 from sympy import Expr, Rational, S
 
 from derive.balls.contract import HUGE, Array
-from derive.codegen.forms import SIZE, X, below, choice, cost, slow, up_to
-from derive.codegen.merging import Judge, Mask, joined
+from derive.codegen.choosing.branches import Judge, Mask, joined
+from derive.codegen.forms.nodes import SIZE, X, below, choice, cost, slow, up_to
 
 _MOST_REGIMES = 6
 _OVERLAP = 0.02

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from textwrap import fill
 
-from derive.codegen import ball_source
-from derive.codegen.forms import slow
-from derive.codegen.module import NAMES, Code, keywords, literal, signature
-from derive.codegen.printer import WIDTH, FormPrinter
+from derive.codegen.forms.nodes import slow
+from derive.codegen.forms.printer import WIDTH, FormPrinter
 from derive.codegen.stabiliser import Stabilised
+from derive.codegen.writing import standalone_slow_path as slow_path
+from derive.codegen.writing.code import NAMES, Code, keywords, literal, signature
 from derive.formula.domains import REAL, Domain
 from derive.formula.notation import plain
 
@@ -128,9 +128,9 @@ class Export:
             if stabilised and any(form.has(slow) for form in stabilised.forms)
         ]
         for variables, formula in needing:
-            yield ball_source.formulas_source(_table(variables), formula, variables + self._free)
+            yield slow_path.formulas_source(_table(variables), formula, variables + self._free)
         if needing:
-            yield ball_source.SUPPORT
+            yield slow_path.SUPPORT
 
 
 def _table(variables: Sequence[str]) -> str:
@@ -141,7 +141,7 @@ def _imports(body: str) -> str:
     exact = "arb_series" in body
     lines = [
         "from collections.abc import Callable",
-        *ball_source.IMPORTS * exact,
+        *slow_path.IMPORTS * exact,
         "\nimport numpy as np",
         *["from flint import arb, arb_series, ctx"] * exact,
         "from numpy.typing import ArrayLike, NDArray",

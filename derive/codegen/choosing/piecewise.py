@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from sympy import Expr
 
 from derive.balls.contract import Array
-from derive.codegen.forms import X, parts, slow
-from derive.codegen.merging import Mask, joined
-from derive.codegen.pieces import piece
-from derive.codegen.printer import compiled
-from derive.codegen.sampling import Points
-from derive.codegen.search import Pool, Search, judged
+from derive.codegen.checking.sampling import Points
+from derive.codegen.choosing.branches import Mask, joined
+from derive.codegen.choosing.search import Pool, Search, judged
+from derive.codegen.forms.nodes import X, parts, slow
+from derive.codegen.forms.printer import compiled
+from derive.codegen.splitting.pieces import piece
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from sympy import Expr, Mul, S, Symbol
 
-from derive.codegen.forms import choice, group
-from derive.codegen.printer import compiled
+from derive.codegen.forms.nodes import choice, group
+from derive.codegen.forms.printer import compiled
 
 
 def balanced(form: Expr, point: Mapping[Symbol, float]) -> Expr:

@@ -10,9 +10,19 @@ from sympy import Add, Expr, Float, Rational, S, Symbol, log, nan, zoo
 
 from derive.balls.contract import HUGE
 from derive.balls.evaluation import enclose, precision, taylor
-from derive.codegen.arranging import Arranger, Zeros, without_underflow
-from derive.codegen.forms import X, as_written, below, bracketed, choice, group, opened, slow, total
-from derive.codegen.series import expand
+from derive.codegen.candidates.operation_order import Arranger, Zeros, without_underflow
+from derive.codegen.forms.nodes import (
+    X,
+    as_written,
+    below,
+    bracketed,
+    choice,
+    group,
+    opened,
+    slow,
+    total,
+)
+from derive.codegen.forms.series import expand
 from derive.formula.language import absolute, elementary, y
 from derive.rewriting.algebra import TooLargeError, normal
 from derive.rewriting.guide import Guide

@@ -9,7 +9,7 @@ from sympy import Expr
 
 from derive.balls.contract import HUGE, MOVE, ULPS, Array, exact_range, floats, widened
 from derive.balls.reference import Point, derivatives
-from derive.codegen.sampling import Points, concatenated
+from derive.codegen.checking.sampling import Points, concatenated
 from derive.errors import FormulaError
 from derive.formula.definition import Formula
 from derive.formula.domains import REAL

@@ -11,7 +11,7 @@ from scipy import special
 from sympy import Expr, Float, Function, Mul, Rational, S, Symbol
 from sympy.printing.numpy import NumPyPrinter
 
-from derive.codegen.forms import (
+from derive.codegen.forms.nodes import (
     SIZE,
     U,
     X,
@@ -25,7 +25,7 @@ from derive.codegen.forms import (
     slow,
     up_to,
 )
-from derive.codegen.series import helper
+from derive.codegen.forms.series import helper
 from derive.formula.language import ROWS, absolute, expm1, log1p, z
 from derive.rewriting.heads import TAILS, Exp, Log, Power, erfc_tail, erfcx
 

@@ -10,7 +10,7 @@ from sympy import Expr, Float, Rational, Symbol
 from sympy.core.symbol import Str
 
 from derive.balls.evaluation import precision, taylor
-from derive.codegen.forms import U, below, bracketed, choice, horner
+from derive.codegen.forms.nodes import U, below, bracketed, choice, horner
 from derive.formula.language import absolute
 from derive.rewriting.heads import TAILS, erfc_tail, in_language
 

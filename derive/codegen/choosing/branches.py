@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sympy import Add, Expr, Mul, S
 
-from derive.codegen.forms import SIZE, X, below, bracketed, choice, cost, group, opened, up_to
+from derive.codegen.forms.nodes import SIZE, X, below, bracketed, choice, cost, group, opened, up_to
 from derive.formula.language import absolute, maximum
 from derive.rewriting.heads import Exp
 

@@ -5,9 +5,9 @@ from flint import arb
 
 from derive.balls.contract import floats, widened
 from derive.balls.evaluation import precision
-from derive.codegen.export import MARK
-from derive.codegen.module import NAMES, Code, literal
-from derive.codegen.printer import compiled
+from derive.codegen.forms.printer import compiled
+from derive.codegen.writing.code import NAMES, Code, literal
+from derive.codegen.writing.standalone import MARK
 from derive.formula.language import z
 
 Case = tuple[str, dict[str, object], object, object]  # function, arguments, least, greatest

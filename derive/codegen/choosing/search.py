@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 from sympy import Expr, Float, S
 
 from derive.balls.contract import Array
-from derive.codegen import candidates
-from derive.codegen.arranging import Zeros
-from derive.codegen.balancing import balanced
-from derive.codegen.caution import cautious
-from derive.codegen.forms import SIZE, X, as_written, below, choice, cost, opened, slow
-from derive.codegen.merging import Mask
-from derive.codegen.printer import compiled
-from derive.codegen.regimes import Covering
-from derive.codegen.sampling import Points
+from derive.codegen.candidates import kinds
+from derive.codegen.candidates.balancing import balanced
+from derive.codegen.candidates.operation_order import Zeros
+from derive.codegen.candidates.self_checking import cautious
+from derive.codegen.checking.sampling import Points
+from derive.codegen.choosing.branches import Mask
+from derive.codegen.choosing.thresholds import Covering
+from derive.codegen.forms.nodes import SIZE, X, as_written, below, choice, cost, opened, slow
+from derive.codegen.forms.printer import compiled
 from derive.formula.language import absolute, differentiate, y
 
 _TELLING_SIZES = (-1e4, 1e4, -1e-4, 1e-4, -1e20, 1e20)
@@ -35,7 +35,7 @@ class Pool:
     deadline: float
     forms: dict[Expr, None] = field(default_factory=dict)
     features: dict[Expr, None] = field(default_factory=dict)
-    guides: list[candidates.Point] = field(default_factory=list)
+    guides: list[kinds.Point] = field(default_factory=list)
     exhausted: list[float] = field(default_factory=list)
     chosen: Expr = slow
     hopeless: bool = False  # whether thresholds have been given up on
@@ -46,8 +46,8 @@ class Pool:
         names = sorted(self.expression.free_symbols - {X, y}, key=str)
         self.features |= dict.fromkeys([X, absolute(X), *(absolute(X) / name for name in names)])
 
-    def rewritten(self, point: candidates.Point, by_term: bool = False) -> list[Expr]:
-        return candidates.rewritten(self.expression, self.zeros, point, by_term)
+    def rewritten(self, point: kinds.Point, by_term: bool = False) -> list[Expr]:
+        return kinds.rewritten(self.expression, self.zeros, point, by_term)
 
 
 @dataclass
@@ -62,7 +62,7 @@ class Search:
     def __post_init__(self) -> None:
         self.holds: dict[Expr, Mask] = {}
 
-    def best(self, leads: Sequence[candidates.Point], shared: frozenset[Expr]) -> Expr:
+    def best(self, leads: Sequence[kinds.Point], shared: frozenset[Expr]) -> Expr:
         """The cheapest covering. `leads` guided a lower derivative, whose parts may be shared."""
         self._measure(self.pool.forms)
         if not self.pool.guides and not self._held().all():
@@ -123,7 +123,7 @@ class Search:
         near = ((np.abs(x / tried - 1) < 0.1) | (x == tried)).any(axis=0)
         return near | (len(tried) >= _MOST_FAILURES or thread_time() > self.pool.deadline)
 
-    def _point(self, k: int) -> candidates.Point:
+    def _point(self, k: int) -> kinds.Point:
         return {name: float(values[k]) for name, values in self.points.items()}
 
     def _attempts(self, k: int) -> Iterator[None]:
@@ -144,9 +144,9 @@ class Search:
         self._measure(balanced(form, point) for form in forms)
         yield
         for source in (
-            candidates.with_logs_joined(pool.function, pool.order),
-            candidates.shifted(pool.expression, pool.zeros, point),
-            candidates.series(pool.function, pool.order, point),
+            kinds.with_logs_joined(pool.function, pool.order),
+            kinds.shifted(pool.expression, pool.zeros, point),
+            kinds.series(pool.function, pool.order, point),
         ):
             for feature, forms in source:
                 self._measure(forms)

@@ -6,7 +6,7 @@ from math import nextafter
 
 from sympy import Add, Expr, Float, Mul, Rational, S, Symbol
 
-from derive.codegen.forms import bracketed, choice, constant, group, opened, same, total
+from derive.codegen.forms.nodes import bracketed, choice, constant, group, opened, same, total
 from derive.formula.language import expm1, log1p, y
 from derive.rewriting.algebra import collected, factor, normal, product
 from derive.rewriting.guide import Guide

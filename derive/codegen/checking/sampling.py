@@ -7,7 +7,7 @@ import numpy as np
 from sympy import Symbol
 
 from derive.balls.contract import HUGE, MOVE, TINY, Array
-from derive.codegen.merging import Mask
+from derive.codegen.choosing.branches import Mask
 from derive.formula.domains import REAL, Domain, Region
 from derive.formula.language import y, z
 

@@ -9,7 +9,7 @@ from flint import arb
 from sympy import Add, Expr, Function, Rational, S, Symbol, preorder_traversal
 
 from derive.balls.evaluation import enclose, precision
-from derive.codegen.forms import X, as_written, below, choice, same, up_to
+from derive.codegen.forms.nodes import X, as_written, below, choice, same, up_to
 from derive.formula.domains import REAL, Region
 from derive.formula.language import branch, unfold
 from derive.proof.search import prove

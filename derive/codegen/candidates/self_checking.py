@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from sympy import Add, Expr, Float, default_sort_key
 
-from derive.codegen.forms import fragile, horner, opened, parts, slow, slow_if
+from derive.codegen.forms.nodes import fragile, horner, opened, parts, slow, slow_if
 from derive.formula.language import absolute
 from derive.rewriting.heads import Log
 

@@ -11,8 +11,8 @@ from sympy import Expr, Symbol
 
 from derive.analysis import Loss
 from derive.catalogue import CATALOGUE
-from derive.codegen.forms import choice, slow
-from derive.codegen.printer import WIDTH, FormPrinter, in_words, number_source
+from derive.codegen.forms.nodes import choice, slow
+from derive.codegen.forms.printer import WIDTH, FormPrinter, in_words, number_source
 from derive.codegen.stabiliser import Stabilised, stabilise
 from derive.formula.definition import Formula, define
 from derive.formula.domains import REAL, Domain

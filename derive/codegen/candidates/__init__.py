@@ -1,0 +1,1 @@
+"""Propose forms that may be accurate near a point."""

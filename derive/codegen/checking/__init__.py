@@ -1,0 +1,1 @@
+"""Test forms against the reference, at the points where they are likeliest to fail."""

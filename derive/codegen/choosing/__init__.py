@@ -1,0 +1,1 @@
+"""Measure the candidates, and join the cheapest accurate ones into one form."""

@@ -1,0 +1,1 @@
+"""Write checked forms as Python modules: for `verify`, or to stand alone."""
