@@ -37,6 +37,42 @@ def test_a_mistake_is_named(loss, derivative, codes):
     assert list(finding.codes) == codes
 
 
+@pytest.mark.parametrize("shift", [-1e-3, 1e-3, -1e-5, 1e-5])
+@pytest.mark.parametrize(
+    ("loss", "claim", "shifted"),
+    [
+        (("hinge",), "derivative", lambda z, y, one: np.where(y * z < one, -y, 0)),
+        (
+            ("huber",),
+            "derivative",
+            lambda z, y, one: np.where(abs(z - y) < one, z - y, np.sign(z - y)),
+        ),
+        (("squared_hinge",), "second_derivative", lambda z, y, one: 2 * (y * z < one)),
+        (  # at z = log 3, which is no constant of the formula
+            ("max(0, sigmoid(z) - 3/4)",),
+            "derivative",
+            lambda z, y, one: (z > one * np.log(3)) * expit(z) * expit(-z),
+        ),
+        (  # for negative labels only
+            ("max(0, z - min(y, 0)/3)", "real"),
+            "derivative",
+            lambda z, y, one: z > one * np.minimum(y, 0) / 3,
+        ),
+    ],
+)
+def test_a_threshold_that_is_slightly_off_is_caught(loss, claim, shifted, shift):
+    loss = derive.loss(*loss)
+    assert audit(loss, **{claim: lambda z, y: shifted(z, y, 1)})
+    result = audit(loss, **{claim: lambda z, y: shifted(z, y, 1 + shift)})
+    assert result.codes & {"at-seam", "approximate"}
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_a_cast_to_float32_carries_no_score_across_a_seam(dtype):
+    loss = derive.loss("max(0, z - y - sqrt(2))", "real")
+    assert audit(loss, derivative=lambda z, y: np.float32(z - y) > np.float32(2**0.5), dtype=dtype)
+
+
 def test_right_mathematics_that_overflows_is_told_where():
     with pytest.raises(
         AssertionError, match=r"right in exact arithmetic, but gives NaN past z = 709\.78"

@@ -1,5 +1,6 @@
 """A property that cannot fail shows nothing, so each is shown a fault that it must catch."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -164,9 +165,17 @@ def test_a_fault_in_training_is_caught(name, unshrunk, monkeypatch):
     assert "Error:" not in failure.reason
 
 
-def test_every_property_has_a_fault_that_it_catches():
-    shown = {name for _, properties in FAULTS.values() for name in properties}
-    assert shown | set(TRAINING_FAULTS) == {each.name for each in all_properties()}
+def test_every_property_has_a_fault_that_it_catches(unshrunk):
+    """A new property needs no entry above if one of those faults already trips it."""
+    listed = {name for _, properties in FAULTS.values() for name in properties}
+    for name in {each.name for each in all_properties()} - listed - set(TRAINING_FAULTS):
+        faulty = (build() for build, _ in FAULTS.values())
+        assert any(trips(name, each) for each in faulty), f"Plant a fault that {name} catches."
+
+
+def trips(name, functions):
+    with suppress(verify.InputError):  # this loss has no such property
+        return not verify.check(functions.name, functions=functions, examples=24, only=name)
 
 
 def test_a_counterexample_is_shrunk_and_explained():

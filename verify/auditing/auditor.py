@@ -7,35 +7,36 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from verify.auditing.brief import Brief
-from verify.auditing.calling import Function
-from verify.auditing.claims import ORDERS
-from verify.auditing.kinds.costs import ARGUMENTS, QUANTITIES, audit_cost
+from verify.auditing.kinds.costs import ARGUMENTS, audit_cost
 from verify.auditing.kinds.formulas import audit_formula
 from verify.auditing.kinds.lipschitz import audit_lipschitz
 from verify.auditing.kinds.objectives import audit_objective
 from verify.auditing.kinds.pointwise import audit_function
+from verify.auditing.request import Request
 from verify.auditing.results import Audit, Judgement
-from verify.auditing.sampling import Sample, shared
+from verify.auditing.sample import Sample, shared
+from verify.auditing.user_code import Function
+from verify.auditing.user_formulas import Written
 from verify.core.parameters import read_l2
 from verify.errors import InputError
+from verify.trials.reference import POINTWISE, QUANTITIES
 from verify.trials.search import require_effort
-from verify.trials.subject import read_loss
+from verify.trials.subject import AnyFunctions, AnyLoss, read_loss
 
 _MOST_CLASSES = 20
 
 
 def audit(
-    loss: Any,
+    loss: AnyLoss | AnyFunctions | str,
     *,
-    value: Any = None,
-    derivative: Any = None,
-    second_derivative: Any = None,
+    value: Written | Function | None = None,
+    derivative: Written | Function | None = None,
+    second_derivative: Written | Function | None = None,
     cost: Function | None = None,
     gradient: Function | None = None,
     hessian: Function | None = None,
     objective: Function | None = None,
-    lipschitz: Any = None,
+    lipschitz: Written | Function | None = None,
     upper_bound: bool = False,
     up_to_constant: bool = False,
     order: str | None = None,
@@ -64,42 +65,50 @@ def audit(
         classes: K, for multinomial.
         bias, l2: the model of a whole cost. Whether there is a bias is found out if not given.
     """
-    given = {"value": value, "derivative": derivative, "second_derivative": second_derivative}
-    given |= {"cost": cost, "gradient": gradient, "hessian": hessian}
-    given |= {"objective": objective, "lipschitz": lipschitz}
+    given = {
+        "value": value,
+        "derivative": derivative,
+        "second_derivative": second_derivative,
+        "cost": cost,
+        "gradient": gradient,
+        "hessian": hessian,
+        "objective": objective,
+        "lipschitz": lipschitz,
+    }
     claims = {name: claim for name, claim in given.items() if claim is not None}
     if not claims:
         raise InputError(f"There is nothing to audit. Give at least one of: {', '.join(given)}.")
     require_effort(examples, seed)
     _require_options(limit, dtype, classes)
     sample = shared(Sample(read_loss(loss), classes, float(limit), examples, seed))
-    brief = Brief(sample, np.dtype(dtype), upper_bound, up_to_constant, bias, read_l2(l2))
+    request = Request(sample, np.dtype(dtype), upper_bound, up_to_constant, bias, read_l2(l2))
     with np.errstate(all="ignore"):
-        return Audit(brief.loss.name, tuple(_judge(claims, _read_order(order), brief)))
+        return Audit(request.loss.name, tuple(_judge(claims, _read_order(order), request)))
 
 
-def _judge(claims: Mapping[str, Any], order: tuple[str, ...], brief: Brief) -> Iterator[Judgement]:
+def _judge(
+    claims: Mapping[str, Any], order: tuple[str, ...], request: Request
+) -> Iterator[Judgement]:
     for name, claim in claims.items():
         if name == "lipschitz":
-            yield audit_lipschitz(claim, brief)
-        elif name in ORDERS and not callable(claim):
-            yield audit_formula(name, claim, brief)
-        elif name in ORDERS:
-            yield audit_function(name, claim, order == ("y", "z"), brief)
+            yield audit_lipschitz(claim, request)
+        elif name in POINTWISE and not callable(claim):
+            yield audit_formula(name, claim, request)
+        elif name in POINTWISE:
+            yield audit_function(name, claim, order == ("y", "z"), request)
         elif not callable(claim):
             raise InputError(
                 f"The {name} must be a function. A formula in z and y is one of: "
-                f"{', '.join(ORDERS)}."
+                f"{', '.join(POINTWISE)}."
             )
         elif name in QUANTITIES:
-            yield audit_cost(
-                name, claim, order if len(order) == len(ARGUMENTS) else ARGUMENTS, brief
-            )
+            arguments = order if len(order) == len(ARGUMENTS) else ARGUMENTS
+            yield audit_cost(name, claim, arguments, request)
         else:
-            yield from audit_objective(claim, brief)
+            yield from audit_objective(claim, request)
 
 
-def _read_order(order: Any) -> tuple[str, ...]:
+def _read_order(order: str | None) -> tuple[str, ...]:
     letters = tuple(letter for letter in "".join(map(str, order or "zy")) if letter not in ", ()")
     if sorted(letters) not in (["y", "z"], sorted(ARGUMENTS)):
         raise InputError(
@@ -108,7 +117,7 @@ def _read_order(order: Any) -> tuple[str, ...]:
     return letters
 
 
-def _require_options(limit: Any, dtype: Any, classes: Any) -> None:
+def _require_options(limit: object, dtype: object, classes: object) -> None:
     if not (isinstance(limit, Real) and 1 <= float(limit) <= 1e300):
         raise InputError(
             f"limit is {limit!r}. Give the largest |z| and |y| to audit, from 1 to 1e300."

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from derive.results import Result
+from derive.results import Result, Verdict
 
 
 class Code(StrEnum):
@@ -102,7 +102,7 @@ class Judgement:
     """The outcome for one claim. Only a formula or a number can be proved; code can only pass."""
 
     claim: str
-    verdict: str  # "proved", "refuted" or "unknown"; for code, "passed" or "failed"
+    verdict: Verdict | Literal["passed", "failed"]
     findings: tuple[Finding, ...] = ()
     notes: tuple[Finding, ...] = ()
 
@@ -166,10 +166,6 @@ class Audit(Result):
             "findings": [finding.to_json() for finding in self.findings],
             "notes": [note.to_json() for note in self.notes],
         }
-
-    def __repr__(self) -> str:
-        """The explanation, since this is what pytest prints for a bare `assert`."""
-        return self.explain()
 
 
 def shown(numbers: Any) -> str:

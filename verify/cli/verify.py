@@ -1,12 +1,14 @@
 """`lossproof verify`: the property tests."""
 
 from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from verify.cli.options import add_loss_options, loss_from
 from verify.cli.outcome import Outcome, Status, console
 
 if TYPE_CHECKING:
+    from rich.console import Group
+
     from verify.properties import Checks
 
 _STYLES = {"passed": "green", "failed": "red", "skipped": "yellow"}
@@ -51,7 +53,7 @@ def run(arguments: Namespace) -> Outcome:
     return Outcome(checks.to_json(), _display(checks), Status.DONE if checks else Status.FAILED)
 
 
-def _display(checks: "Checks") -> Any:
+def _display(checks: "Checks") -> "Group":
     from rich.console import Group
     from rich.table import Column, Table
     from rich.text import Text

@@ -1,4 +1,4 @@
-"""Training runs, and bounds on the rounding along them.
+"""Training runs for the properties, and bounds on the rounding along them.
 
 A run visits weights whose scores are not exact, and too many of them for the reference, so these
 are running error bounds: each rounding, times the rate at which the result depends on it.
@@ -14,17 +14,18 @@ from derive.balls.contract import TINY
 from derive.formula.domains import REAL
 from verify.core import Array
 from verify.properties.vocabulary import exact, given_lipschitz, given_that
+from verify.training import Run
 from verify.trials.examples import Case
 from verify.trials.reference import gamma, norm
+from verify.trials.subject import scalar
 
 STEPS = 8
 
 
-def train(case: Case, **how: Any) -> Any:
+def train(case: Case, **how: Any) -> Run:
     loss = case.subject.loss
-    given_that(
-        loss.convexity or not loss.kinks, "a loss with kinks is trained only if it is convex"
-    )
+    trainable = loss.convexity or not scalar(loss).kinks
+    given_that(trainable, "a loss with kinks is trained only if it is convex")
     # Class indices alone would not say how many classes there are, if the last does not occur.
     classes = case.subject.classes
     y = np.eye(classes)[case.y] if classes and case.y.ndim == 1 else case.y
@@ -40,11 +41,26 @@ def given_step_size(case: Case) -> float:
     return 1 / lipschitz
 
 
-def descend(case: Case, step_size: float, steps: int = STEPS) -> Any:
+def descend(case: Case, step_size: float, steps: int = STEPS) -> Run:
     return train(case, method="gradient", start=case.w, step_size=step_size, steps=steps, path=True)
 
 
-def rounding(case: Case, w: Array) -> tuple[float, float]:
+def path(run: Run) -> Array:
+    """The weights at each step, of a run that was asked to keep them."""
+    return np.asarray(run.path)
+
+
+def cost_error(case: Case, w: Array) -> float:
+    """How far rounding can take the computed cost from the true one."""
+    return _errors(case, w)[0]
+
+
+def stray(case: Case, w: Array, step_size: float) -> float:
+    """How far rounding can take one gradient step from where it should land."""
+    return float(step_size * _errors(case, w)[1] + gamma(w.size + 4) * norm(w))
+
+
+def _errors(case: Case, w: Array) -> tuple[float, float]:
     """Bounds on the error of the computed cost at `w`, and on that of the gradient in norm."""
     counted = case.row_weights > 0  # training lets any other row overflow
     case = replace(case, X=case.X[counted], y=case.y[counted], sample_weight=case.shares[counted])
@@ -52,23 +68,18 @@ def rounding(case: Case, w: Array) -> tuple[float, float]:
     relative = gamma(2 * points + w.size + 32)
     value = abs(functions.value(z, case.y))
     slope = abs(functions.derivative(z, case.y)).reshape(points, -1).sum(axis=1)
+    # A score is off by up to `relative` times the sizes of its terms.
     moved = (abs(case.design) @ abs(w)).reshape(points, -1).max(axis=1)
     if case.subject.classes:
         slope = slope + 2 * (case.y.ndim == 2)  # a soft label cancels against its probability
     elif case.subject.labels == REAL:
         moved = moved + abs(case.y)
-    bend = case.subject.loss.curvature.upper
+    bend: Array | float = case.subject.loss.curvature.upper
     if bend == np.inf:
         bend = np.nan_to_num(abs(functions.second_derivative(z, case.y)), posinf=0)
-    slope_error = relative * (slope + bend * moved) + TINY
-    cost_error = case.shares @ (
-        relative * value + slope_error * relative * moved + slope * relative * moved
-    )
-    gradient_error = norm(abs(case.design).T @ (case.shares * slope_error))
+    score_error = relative * moved
+    slope_error = relative * slope + bend * score_error + TINY
+    in_cost = case.shares @ (relative * value + (slope + slope_error) * score_error)
+    in_gradient = norm(abs(case.design).T @ (case.shares * slope_error))
     penalty = relative * case.l2 * norm(w)
-    return float(cost_error + penalty * norm(w) + TINY), float(gradient_error + penalty)
-
-
-def stray(case: Case, w: Array, step_size: float) -> float:
-    """How far rounding can take one gradient step from where it should land."""
-    return float(step_size * rounding(case, w)[1] + gamma(w.size + 4) * norm(w))
+    return float(in_cost + penalty * norm(w) + TINY), float(in_gradient + penalty)

@@ -52,6 +52,3 @@ class Checks(Result):
     def to_json(self) -> dict[str, Any]:
         results = [asdict(result) for result in self.results]
         return {**asdict(self), "passed": self.passed, "results": results}
-
-    def __repr__(self) -> str:
-        return self.explain()

@@ -9,18 +9,18 @@ import verify
 from verify.errors import InputError
 from verify.properties.laws import all_properties
 from verify.properties.results import Checks, PropertyResult
-from verify.properties.vocabulary import InapplicableError, Property, ViolationError
+from verify.properties.vocabulary import InapplicableError, Property, Strategy, ViolationError
 from verify.trials.search import Search, require_effort
-from verify.trials.subject import Subject, read_loss, subjects
+from verify.trials.subject import AnyFunctions, AnyLoss, Subject, read_loss, subjects
 
 
 def check(
-    loss: Any = "softmax",
+    loss: AnyLoss | AnyFunctions | str = "softmax",
     *,
     examples: int = 100,
     seed: int = 0,
     only: Collection[str] = (),
-    functions: Any = None,
+    functions: AnyFunctions | None = None,
     progress: Callable[[str, int, int], object] | None = None,
 ) -> Checks:
     """Test a loss's numeric functions, and training with them, against all that was derived.
@@ -31,10 +31,10 @@ def check(
     """
     require_effort(examples, seed)
     functions = functions or verify.functions(loss)
-    loss = read_loss(loss)
-    variants = subjects(loss, functions)
+    variants = subjects(read_loss(loss), functions)
     properties = _chosen(variants, [only] if isinstance(only, str) else only)
-    counts: dict[Any, int] = {}
+    # Properties with one strategy share its examples, and so the references computed for them.
+    counts: dict[Strategy, int] = {}
     for each in properties:
         counts[each.strategy] = max(counts.get(each.strategy, 0), each.examples_of(examples))
     searches = {kind: Search(kind(variants), count, seed) for kind, count in counts.items()}

@@ -1,17 +1,22 @@
 """The words in which a property is written."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
 import numpy as np
+from hypothesis.strategies import SearchStrategy
+from numpy.typing import ArrayLike
 
 from verify.core import Array
 from verify.trials import strategies
 from verify.trials.examples import Case
-from verify.trials.reference import CostReference, Estimate
+from verify.trials.reference import Estimate
 from verify.trials.subject import Subject
+
+Numbers = Array | float
+Strategy = Callable[[Sequence[Subject]], SearchStrategy[Any]]
 
 _LARGEST = 1e150  # so that a square is still finite
 
@@ -26,8 +31,8 @@ class InapplicableError(Exception):
 
 @dataclass(frozen=True)
 class Property:
-    test: Callable[[Any], None]
-    strategy: Callable[..., Any]
+    test: Callable[[Any], None]  # takes what the strategy draws: a Case or a Point
+    strategy: Strategy
     concerns: Callable[[Subject], object]
     trains: bool
 
@@ -45,11 +50,15 @@ class Property:
 
 
 def holds(
-    on: Callable[..., Any] = strategies.cases,
+    on: Strategy = strategies.cases,
     concerns: Callable[[Subject], object] = lambda subject: True,
     trains: bool = False,
 ) -> Callable[[Callable[[Any], None]], Property]:
-    """Make a function a property, whose docstring is its claim. `check` finds it by itself."""
+    """Make a function a property, whose docstring is its claim. `check` finds it by itself.
+
+    `on` draws its examples, and `concerns` picks the losses that have it. One that `trains` is
+    given fewer examples.
+    """
     return lambda test: Property(test, on, concerns, trains)
 
 
@@ -66,16 +75,14 @@ def given_convex(case: Case) -> None:
 
 def given_lipschitz(case: Case) -> float:
     """L, as the functions under test compute it."""
-    given_that(
-        case.subject.loss.curvature.upper < np.inf, "|ℓ″| has no known bound, so there is no L"
-    )
+    bound = case.subject.loss.curvature.upper
+    given_that(bound < np.inf, "|ℓ″| has no known bound, so there is no L")
     return case.lipschitz()
 
 
 def exact(case: Case, w: Array, quantity: str) -> Estimate:
     """The reference for "cost", "gradient" or "hessian", where floating point can hold it."""
-    reference: CostReference = case.reference(w)
-    estimate = getattr(reference, quantity)
+    estimate = case.reference(w, quantity)
     given_that(np.all(abs(estimate.value) + estimate.error < _LARGEST), f"the {quantity} overflows")
     return estimate
 
@@ -85,24 +92,21 @@ def expect(truth: object, otherwise: str) -> None:
         raise ViolationError(otherwise)
 
 
-def expect_close(what: str, found: Any, wanted: Any, tolerance: Any) -> None:
-    expect(
-        np.shape(found) == np.shape(wanted),
-        f"{what} has shape {np.shape(found)}, not {np.shape(wanted)}",
-    )
-    _expect_each(
-        abs(found - wanted) <= tolerance, f"{what} is {{}}, not {{}}", found, wanted, tolerance
-    )
+def expect_close(what: str, found: Numbers, wanted: Numbers, tolerance: Numbers) -> None:
+    shape, right_shape = np.shape(found), np.shape(wanted)
+    expect(shape == right_shape, f"{what} has shape {shape}, not {right_shape}")
+    close = np.abs(found - wanted) <= tolerance
+    _expect_each(close, what, "not", found, wanted, tolerance)
 
 
-def expect_at_most(what: str, found: Any, bound: Any, tolerance: Any) -> None:
-    _expect_each(found <= bound + tolerance, f"{what} is {{}}, above {{}}", found, bound, tolerance)
+def expect_at_most(what: str, found: Numbers, bound: Numbers, tolerance: Numbers) -> None:
+    _expect_each(found <= bound + tolerance, what, "above", found, bound, tolerance)
 
 
-def _expect_each(truths: Any, message: str, *numbers: Any) -> None:
+def _expect_each(truths: ArrayLike, what: str, relation: str, *numbers: Numbers) -> None:
     if not np.all(truths):
         first = np.argmin(truths)
-        found, wanted, tolerance = (
-            float(each.flat[first]) for each in np.broadcast_arrays(*numbers)
+        found, wanted, slack = (float(each.flat[first]) for each in np.broadcast_arrays(*numbers))
+        raise ViolationError(
+            f"{what} is {found}, {relation} {wanted}; rounding explains {slack:.1e}"
         )
-        raise ViolationError(f"{message.format(found, wanted)}; rounding explains {tolerance:.1e}")

@@ -23,17 +23,18 @@ from verify.report.sections.proofs import ProofWriter
 from verify.report.sections.properties import properties_section
 from verify.report.sections.rivals import rivals_section
 from verify.tables import Dataset
-from verify.trials.subject import subjects
+from verify.trials.subject import scalar, subjects
 
 
 def scalar_report(loss: Loss, f: Functions, checks: Checks, data: Dataset | None) -> Document:
     # Plots need numbers, so free parameters take the first values that the property tests use.
-    specimen = subjects(loss, f)[0]
+    specimen = subjects(loss)[0]
+    plotted = f(**specimen.values)
     setting = "".join(f", {name} = {value:g}" for name, value in specimen.values.items())
     labels, scores = pointwise.typical_labels(loss), probe_scores(loss.formula)
-    generated = [getattr(specimen.functions, name)(scores, labels[0]) for name in pointwise.ORDERS]
-    errors = measure_errors(specimen.loss.formula, scores, labels[0], generated)
-    shape = pointwise.shape_figure(specimen.functions, labels, setting)
+    generated = [getattr(plotted, name)(scores, labels[0]) for name in pointwise.ORDERS]
+    errors = measure_errors(scalar(specimen.loss).formula, scores, labels[0], generated)
+    shape = pointwise.shape_figure(plotted, labels, setting)
     claims, theory = _softmax_theory(shape) if _is_softmax(loss) else ([], _theory(loss, f, shape))
     rows = [
         *verdicts.cost_rows(loss, r"where $s_p$ is $\ell''$ at point $p$."),
@@ -47,7 +48,7 @@ def scalar_report(loss: Loss, f: Functions, checks: Checks, data: Dataset | None
         *theory,
         code_section(f, errors, f"for y = {labels[0]:g}{setting}"),
         properties_section(checks),
-        *([] if data else _built_in_examples(loss, specimen.functions, setting)),
+        *([] if data else _built_in_examples(loss, plotted, setting)),
     ]
     return Document(_title(loss), _lead(loss), sections)
 

@@ -1,22 +1,23 @@
-"""What the properties are tried on: single points, and small data sets with weights to fit."""
+"""What a loss is tried on: single points, and small data sets with weights to fit."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sympy import Symbol
 
 from verify.core import Array
-from verify.trials.reference import CostReference, Ranges, allowed_at, exact_at
+from verify.trials.reference import CostReference, Estimate, Ranges, allowed_at, exact_at
 from verify.trials.subject import Subject
 
 
 @dataclass(frozen=True, eq=False)
 class Point:
     subject: Subject
-    z: Any
-    y: Any
+    z: Any  # a number, or an array with a score for each class
+    y: float
 
     @cached_property
     def allowed(self) -> Ranges:
@@ -46,7 +47,7 @@ class Case:
 
     subject: Subject
     X: Array
-    y: Any  # numbers, class indices, or a row for each point
+    y: NDArray[Any]  # numbers, class indices, or a row for each point
     w: Array
     u: Array
     sample_weight: Array | None = None
@@ -75,7 +76,7 @@ class Case:
         return np.insert(self.X, 0, 1.0, axis=1) if self.bias else self.X
 
     @property
-    def hard_labels(self) -> Any:
+    def hard_labels(self) -> NDArray[Any]:
         return self.y if self.y.ndim == 1 else self.y.argmax(axis=1)
 
     @property
@@ -96,31 +97,36 @@ class Case:
         """The coefficient of the penalty on each row of the weights."""
         return np.array([0.0] * self.bias + [self.l2] * self.X.shape[1])
 
-    def reference(self, w: Array) -> CostReference:
+    @property
+    def proved_lipschitz(self) -> float:
+        """L from the derived bound on |ℓ″|, and not from the functions under test."""
+        largest = np.linalg.eigvalsh(self.gram)[-1]
+        return float(self.subject.loss.curvature.upper * largest + self.l2)
+
+    def reference(self, w: Array, quantity: str) -> Estimate:
+        """What "cost", "gradient" or "hessian" may be at `w`."""
         key = w.tobytes()
         if key not in self._references:
-            rows = [
-                allowed_at(self.subject, z, y) for z, y in zip(self.design @ w, self.y, strict=True)
-            ]
+            rows = list(map(partial(allowed_at, self.subject), self.design @ w, self.y))
             self._references[key] = CostReference(
                 rows, self.design, self.row_weights, self.ridge, w
             )
-        return self._references[key]
+        return getattr(self._references[key], quantity)
 
     @cached_property
     def _references(self) -> dict[bytes, CostReference]:
         return {}
 
     def to_json(self) -> dict[str, Any]:
-        unusual = {
-            "sample_weight": self.sample_weight,
-            "l2": self.l2 or None,
-            "bias": self.bias and None,
-        }
-        given = {name: value for name, value in unusual.items() if value is not None}
-        return _plain(
-            {"X": self.X, "y": self.y, "w": self.w, "u": self.u, **given, **self.subject.values}
-        )
+        """Options that have their default values are left out."""
+        values: dict[str, Any] = {"X": self.X, "y": self.y, "w": self.w, "u": self.u}
+        if self.sample_weight is not None:
+            values["sample_weight"] = self.sample_weight
+        if self.l2:
+            values["l2"] = self.l2
+        if not self.bias:
+            values["bias"] = False
+        return _plain({**values, **self.subject.values})
 
 
 def _plain(values: dict[str, Any]) -> dict[str, Any]:

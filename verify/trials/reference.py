@@ -21,13 +21,18 @@ from verify.trials.subject import Subject
 
 Ranges = Sequence[tuple[Any, Any]]  # the lowest and highest accurate ℓ, ℓ′ and ℓ″
 
-EPSILON = float(np.finfo(float).eps)
+# Each is indexed by the order of the derivative.
+POINTWISE = ("value", "derivative", "second_derivative")
+SYMBOLS = ("ℓ", "ℓ′", "ℓ″")
+QUANTITIES = ("cost", "gradient", "hessian")
+
+_EPSILON = float(np.finfo(float).eps)
 _BITS = 128
 
 
 def gamma(roundings: int) -> float:
     """A bound on the relative error after so many roundings."""
-    return roundings * EPSILON
+    return roundings * _EPSILON
 
 
 def norm(array: Array) -> float:
@@ -37,18 +42,18 @@ def norm(array: Array) -> float:
 
 def exact_at(subject: Subject, z: Any, y: Any) -> tuple[Any, ...]:
     if subject.classes:
-        return multiclass_jet(z, y)
-    return tuple(floats(list(jet(subject.general.formula, float(z), float(y), subject.values))))
+        return _multiclass_exact(z, y)
+    return tuple(floats(list(jet(subject.formula, float(z), float(y), subject.values))))
 
 
 def allowed_at(subject: Subject, z: Any, y: Any) -> Ranges:
     if subject.classes:
-        return multiclass_allowed(z, y)
-    ends = accurate_range(subject.general.formula, float(z), float(y), subject.values)
+        return _multiclass_allowed(z, y)
+    ends = accurate_range(subject.formula, float(z), float(y), subject.values)
     return list(zip(*ends, strict=True))
 
 
-def multiclass_jet(z: Array, y: Any) -> tuple[Array, Array, Array]:
+def _multiclass_exact(z: Array, y: Any) -> tuple[Array, Array, Array]:
     """ℓ, ℓ′ and ℓ″ for one row of scores, from balls, in forms in which no tiny entry cancels."""
     y = np.eye(len(z))[int(y)] if np.ndim(y) == 0 else y
     with precision(_BITS):
@@ -57,23 +62,22 @@ def multiclass_jet(z: Array, y: Any) -> tuple[Array, Array, Array]:
         powers = np.array([gap.exp() if gap.is_finite() else arb(0) for gap in gaps])
         others = np.array([np.delete(powers, k).sum() for k in range(len(z))])
         p, not_p = powers / powers.sum(), others / powers.sum()
-        value = others[top].log1p() - sum(
-            gap * share for gap, share in zip(gaps, y, strict=True) if share
-        )
+        labelled = sum(gap * share for gap, share in zip(gaps, y, strict=True) if share)
+        value = others[top].log1p() - labelled
         bend = np.where(np.eye(len(z), dtype=bool), p * not_p, -np.outer(p, p))
         return _floats(value), _floats(p * (1 - y) - not_p * y), _floats(bend)
 
 
-def multiclass_allowed(z: Array, y: Any) -> Ranges:
-    value, slope, bend = multiclass_jet(z, y)
+def _multiclass_allowed(z: Array, y: Any) -> Ranges:
+    value, slope, bend = _multiclass_exact(z, y)
     # With a soft label, p − y may cancel: its error is relative to the terms.
     soft = np.where(y < 1, 2 * y, 0) if np.ndim(y) else 0
-    sizes = (abs(value), abs(slope) + soft, abs(bend))
-    slacks = (gamma(ULPS + 1) * size + TINY for size in sizes)
-    return [
-        (exact - slack, exact + slack)
-        for exact, slack in zip((value, slope, bend), slacks, strict=True)
-    ]
+    return [_around(value, abs(value)), _around(slope, abs(slope) + soft), _around(bend, abs(bend))]
+
+
+def _around(exact: Array, size: Array) -> tuple[Array, Array]:
+    slack = gamma(ULPS + 1) * size + TINY
+    return exact - slack, exact + slack
 
 
 @dataclass(frozen=True)
@@ -124,11 +128,12 @@ class CostReference:
         return 2 * len(self.rows) + self.w.size + 8
 
     def _terms(self, order: int) -> Array:
-        low, high = (
-            _balls(np.array(ends)) for ends in zip(*(row[order] for row in self.rows), strict=True)
-        )
+        """Each point's ℓ, ℓ′ or ℓ″, as wide as accuracy allows, times its share of the mean."""
+        low, high = np.array([row[order] for row in self.rows]).swapaxes(0, 1)
+        allowed = _entrywise(arb.union, _balls(low), _balls(high))
         weights = _balls(self.row_weights)
-        return (_entrywise(arb.union, low, high).T * (weights / weights.sum() * self._rounding())).T
+        shares = weights / weights.sum() * self._rounding()
+        return (allowed.T * shares).T
 
     def _ridge(self) -> Array:
         return _balls(self.ridge) * self._rounding()
@@ -139,7 +144,7 @@ class CostReference:
     def _estimate(self, balls: Any) -> Estimate:
         value, radius = _floats(balls), _floats(_entrywise(lambda ball: arb(ball).rad(), balls))
         underflow = self.roundings * TINY * max(1.0, np.max(abs(self.design), initial=0)) ** 2
-        return Estimate(value, radius + EPSILON * abs(value) + underflow)
+        return Estimate(value, radius + _EPSILON * abs(value) + underflow)
 
 
 def _entrywise(function: Callable[..., Any], *arrays: Any) -> Any:

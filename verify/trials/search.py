@@ -70,6 +70,11 @@ class Search(Generic[T]):
         self._find(drawn.append)
         return drawn[::_THINNING]
 
+    def counterexample(self, fails: Callable[[T], object]) -> T | None:
+        """The simplest failure, if any of the examples fails."""
+        example = next(filter(fails, self.examples), None)
+        return None if example is None else self.shrink(example, fails)
+
     def shrink(self, example: T, fails: Callable[[T], object]) -> T:
         """Replay the run that gave a failing example, and let Hypothesis simplify the failure."""
         simplest, attempts = example, 0
@@ -79,7 +84,8 @@ class Search(Generic[T]):
             attempts += simplest is not example
             if attempts > _SHRINK_ATTEMPTS:
                 raise _OutOfAttempts
-            simplest = other if fails(other) else simplest
+            if fails(other):
+                simplest = other
             return simplest is other
 
         self._find(record)

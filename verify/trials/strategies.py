@@ -5,8 +5,7 @@ scores are exact in floating point: any rounding belongs to the functions under 
 """
 
 from collections.abc import Callable, Sequence
-from math import ldexp
-from typing import Any
+from math import ldexp, prod
 
 import numpy as np
 from hypothesis.strategies import DrawFn, composite
@@ -30,8 +29,8 @@ _MAGNITUDES = (0, 1, 2, -1, 3, 4, 5, 6, 8, 9, 10, -4, -30, 30, -1000, 990)
 
 
 @composite
-def numbers(draw: DrawFn, magnitudes: Sequence[int] = _MAGNITUDES) -> float:
-    """Whole numbers, or floats with every bit in use, from tiny to huge."""
+def _numbers(draw: DrawFn, magnitudes: Sequence[int]) -> float:
+    """Whole numbers, or floats with every bit in use, near one of these powers of two."""
     if not one_in(draw, 2) and not one_in(draw, 2):
         return choose(draw, _ENTRIES)
     sign, magnitude = choose(draw, (1, -1)), choose(draw, magnitudes)
@@ -39,21 +38,23 @@ def numbers(draw: DrawFn, magnitudes: Sequence[int] = _MAGNITUDES) -> float:
 
 
 @composite
-def points(draw: DrawFn, subjects: Sequence[Subject]) -> Point:
+def points(
+    draw: DrawFn, subjects: Sequence[Subject], magnitudes: Sequence[int] = _MAGNITUDES
+) -> Point:
     subject = choose(draw, subjects)
     if subject.classes:
-        return _multiclass_point(draw, subject)
-    z = inside(subject.scores, draw(numbers()))
+        return _multiclass_point(draw, subject, magnitudes)
+    z = inside(subject.scores, draw(_numbers(magnitudes)))
     if subject.labels.points:
         return Point(subject, z, float(choose(draw, subject.labels.points)))
     near_score = one_in(draw, 2)
-    return Point(subject, z, inside(subject.labels, draw(numbers()) + z * near_score))
+    return Point(subject, z, inside(subject.labels, draw(_numbers(magnitudes)) + z * near_score))
 
 
-def _multiclass_point(draw: DrawFn, subject: Subject) -> Point:
+def _multiclass_point(draw: DrawFn, subject: Subject, magnitudes: Sequence[int]) -> Point:
     classes = range(subject.classes or 0)
     z = draw(_roughenings())(np.array([choose(draw, _ENTRIES) for _ in classes]))
-    z, y = np.ldexp(z, choose(draw, _MAGNITUDES)), choose(draw, classes)
+    z, y = np.ldexp(z, choose(draw, magnitudes)), choose(draw, classes)
     if one_in(draw, 8):
         z[y - 1] = -np.inf  # a masked class
     return Point(subject, z, y)
@@ -69,24 +70,27 @@ def cases(draw: DrawFn, subjects: Sequence[Subject], tame: bool = False) -> Case
     bias = not one_in(draw, 4) or subject.scores != REAL
     weighted, l2 = one_in(draw, 2), choose(draw, (0.0, 0.0, 1.0, 2.0**-6))
     margin = 2.0 ** (-3 if tame else choose(draw, _MARGINS))
-    scales = np.array(
-        [2.0 ** (0 if tame else choose(draw, _COLUMN_SCALES)) for _ in range(max(_INPUTS))]
-    )[:inputs]
+    powers = [0 if tame else choose(draw, _COLUMN_SCALES) for _ in range(max(_INPUTS))]
+    scales = 2.0 ** np.array(powers[:inputs])
     quirks = [quirk for quirk, odds in _QUIRKS.items() if one_in(draw, odds)]
     roughen, recode = draw(_roughenings()), draw(_codings(subject, tame))
 
-    rows = np.array(
-        [row for _ in range(max(_POINTS)) if (row := draw(_rows(subject.labels)))]
-        or [_plain_row(subject)]
-    )[:count]
+    drawn = [draw(_rows(subject.labels)) for _ in range(max(_POINTS))]
+    rows = np.array([row for row in drawn if row] or [_plain_row(subject)])[:count]
     X, y = roughen(rows[:, :inputs]), rows[:, -2]
     for quirk in quirks:
         quirk(X, y)
-    weights = rows[:, -1] if weighted and rows[:, -1].any() else None
-    pair = (roughen(draw(_weights(subject.classes)))[not bias : inputs + 1] for _ in "wu")
-    w, u = ((each.T * margin / np.r_[[1.0] * bias, scales]).T for each in pair)
-    w, u = (_with_scores_in(subject.scores, X * scales, each) for each in (w, u))
-    return Case(subject, X * scales, recode(y, roughen), w, u, weights, bias, l2)
+    row_weights = rows[:, -1] if weighted and rows[:, -1].any() else None
+    X = X * scales
+
+    def weights() -> Array:
+        """Each is divided by its column's scale, so that `margin` alone sizes the scores."""
+        w = margin * roughen(draw(_weights(subject.classes)))[: inputs + 1]
+        w = (w.T / np.r_[1.0, scales]).T
+        return _with_scores_in(subject.scores, X, w) if bias else w[1:]
+
+    w, u = weights(), weights()
+    return Case(subject, X, recode(y, roughen), w, u, row_weights, bias, l2)
 
 
 @composite
@@ -104,9 +108,8 @@ def _plain_row(subject: Subject) -> list[float]:
 
 @composite
 def _weights(draw: DrawFn, classes: int | None) -> Array:
-    entries = np.array(
-        [[choose(draw, _ENTRIES) for _ in range(classes or 1)] for _ in range(max(_INPUTS) + 1)]
-    )
+    shape = max(_INPUTS) + 1, classes or 1
+    entries = np.reshape([choose(draw, _ENTRIES) for _ in range(prod(shape))], shape)
     return entries if classes else entries[:, 0]
 
 
@@ -124,10 +127,10 @@ def _codings(draw: DrawFn, subject: Subject, tame: bool) -> Callable[..., Array]
 
     def recode(drawn: Array, roughen: Callable[[Array], Array]) -> Array:
         if subject.classes:
-            one_hot = np.eye(subject.classes)[indices := drawn.astype(int)]
-            return (indices, indices, one_hot, (3 * one_hot + np.roll(one_hot, 1, axis=1)) / 4)[
-                style
-            ]
+            indices = drawn.astype(int)
+            one_hot = np.eye(subject.classes)[indices]
+            soft = (3 * one_hot + np.roll(one_hot, 1, axis=1)) / 4
+            return (indices, indices, one_hot, soft)[style]
         if subject.labels.points:
             return drawn
         scaled = np.ldexp(roughen(drawn), 0 if tame else _LABEL_SCALES[style])
@@ -152,15 +155,11 @@ def _one_class(X: Array, y: Array) -> None:
     y[:] = y[0]
 
 
-_QUIRKS = {
-    _duplicate_point: 4,
-    _collinear_columns: 8,
-    _constant_column: 16,
-    _one_class: 8,
-}  # one in
+# Each with its odds: one data set in so many has it.
+_QUIRKS = {_duplicate_point: 4, _collinear_columns: 8, _constant_column: 16, _one_class: 8}
 
 
-def _with_scores_in(scores: Domain, X: Array, w: Array) -> Any:
+def _with_scores_in(scores: Domain, X: Array, w: Array) -> Array:
     """Weights like `w` whose scores keep well inside the interval."""
     if scores == REAL:
         return w

@@ -4,14 +4,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf
-from typing import Any
 
 from sympy import Expr, Rational, Symbol
 
 import derive
+import verify
 from derive.analysis import Loss
+from derive.costs.multinomial import MultinomialLoss
+from derive.formula.definition import Formula
 from derive.formula.domains import REAL, Domain
-from verify.core import Costs
+from verify.core import Costs, Functions, Multinomial
+
+AnyLoss = Loss | MultinomialLoss
+AnyFunctions = Functions | Multinomial
 
 _CLASSES = (2, 3, 4, 5)
 # Several of these suit most ranges, and formulas such as (-p)^(g+1) are right for only some.
@@ -20,15 +25,25 @@ _PARAMETER_VALUES = (1.0, 2.0, 0.5, 3.0, 0.25, 0.0, -1.5, 0.75)
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    general: Any  # the loss as it was given
+    general: AnyLoss  # the loss as it was given
     values: Mapping[str, float] = field(default_factory=dict)  # of its free parameters
     classes: int | None = None  # None where there is one score a point
-    functions: Any = None
+    general_functions: AnyFunctions | None = None  # to be tested in place of the loss's own
 
     @cached_property
-    def loss(self) -> Any:
-        exact = {name: Rational(value) for name, value in self.values.items()}
-        return self.general.with_values(**exact) if exact else self.general
+    def loss(self) -> AnyLoss:
+        if isinstance(self.general, MultinomialLoss) or not self.values:
+            return self.general
+        return self.general.with_values(**{k: Rational(v) for k, v in self.values.items()})
+
+    @cached_property
+    def functions(self) -> AnyFunctions:
+        return (self.general_functions or verify.functions(self.general))(**self.values)
+
+    @property
+    def formula(self) -> Formula:
+        """With its free parameters as symbols."""
+        return scalar(self.general).formula
 
     def put_into(self, expression: Expr) -> Expr:
         """Exactly, since a negative number has a power only if that is a whole number."""
@@ -36,48 +51,44 @@ class Subject:
 
     @property
     def scores(self) -> Domain:
-        return REAL if self.classes else self.general.formula.scores
+        return REAL if self.classes else self.formula.scores
 
     @property
     def labels(self) -> Domain:
-        return Domain.of(*range(self.classes)) if self.classes else self.general.formula.labels
+        return Domain.of(*range(self.classes)) if self.classes else self.formula.labels
 
 
-def read_loss(given: Any) -> Any:
+def read_loss(given: AnyLoss | Costs | str | Expr) -> AnyLoss:
     """The loss that is meant by a loss, a name, or the functions made from one."""
     if isinstance(given, Costs):
         return given.loss
-    return given if hasattr(type(given), "convexity") else derive.loss(given)
+    return given if isinstance(given, AnyLoss) else derive.loss(given)
 
 
-def is_multiclass(loss: Any) -> bool:
-    return not isinstance(loss, Loss)
+def scalar(loss: AnyLoss) -> Loss:
+    """For code that the multiclass loss never reaches."""
+    assert isinstance(loss, Loss)
+    return loss
 
 
-def subjects(loss: Any, functions: Any = None, settings: int = 3) -> tuple[Subject, ...]:
+def subjects(
+    loss: AnyLoss, functions: AnyFunctions | None = None, settings: int = 3
+) -> tuple[Subject, ...]:
     """The loss with a few numbers of classes, or at a few `settings` of its free parameters."""
-    if is_multiclass(loss):
+    if isinstance(loss, MultinomialLoss):
         return tuple(Subject(loss, {}, classes, functions) for classes in _CLASSES)
-    return tuple(
-        Subject(loss, values, None, functions(**values) if functions and values else functions)
-        for values in _settings(loss.formula.ranges, settings)
-    )
+    every = _settings(loss.formula, settings)
+    return tuple(Subject(loss, values, None, functions) for values in every)
 
 
-def _settings(ranges: Mapping[Any, Domain], count: int) -> list[dict[str, float]]:
-    options = {
-        str(name): list(dict.fromkeys(inside(span, value) for value in _PARAMETER_VALUES))
-        for name, span in ranges.items()
-    }
-    # Parameters move out of step, so that mistaking one for another shows.
-    every = [
-        {
-            name: values[(turn + lag) % len(values)]
-            for lag, (name, values) in enumerate(options.items())
-        }
-        for turn in range(count)
-    ]
-    return [setting for turn, setting in enumerate(every) if setting not in every[:turn]]
+def _settings(formula: Formula, count: int) -> list[dict[str, float]]:
+    """Values for the free parameters. They move out of step, so that a mix-up shows."""
+    settings: list[dict[str, float]] = [{} for _ in range(count)]
+    for lag, (name, span) in enumerate(formula.ranges.items()):
+        values = list(dict.fromkeys(inside(span, value) for value in _PARAMETER_VALUES))
+        for turn, setting in enumerate(settings):
+            setting[str(name)] = values[(turn + lag) % len(values)]
+    return [setting for turn, setting in enumerate(settings) if setting not in settings[:turn]]
 
 
 def belongs(domain: Domain, number: float) -> bool:

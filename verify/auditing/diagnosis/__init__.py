@@ -1,1 +1,1 @@
-"""From evidence that a claim is wrong to what the mistake is, where it shows, and the fix."""
+"""From a failed comparison to what the mistake is, where it shows, and the fix."""

@@ -8,11 +8,11 @@ from sympy import Expr, Mul, Rational, factor, solve
 
 from derive.formula.language import branch, differentiate, unfold, z
 from derive.formula.notation import unicode
-from verify.auditing.brief import Brief
-from verify.auditing.diagnosis.findings import boundary, finding_at, what_it_gives
-from verify.auditing.evidence import SINGLE, Evidence, every
-from verify.auditing.reading import value_at
+from verify.auditing.bisection import boundary
+from verify.auditing.comparison import SINGLE, Comparison, every
 from verify.auditing.results import Code, Finding, spelled
+from verify.auditing.sample import Sample
+from verify.auditing.user_formulas import value_at
 from verify.trials.examples import Point
 
 _SIMPLE_ENOUGH = 60  # operations, and the size of numbers, in what SymPy factors at once
@@ -23,26 +23,27 @@ _NOT_WHOLE = (
 )
 
 
-def notes_on_mathematics(evidence: Evidence) -> Iterator[Finding]:
-    claim = evidence.claim
-    if claim.diagonal and not evidence.bounds_whole_hessian:
+def notes_on_mathematics(comparison: Comparison) -> Iterator[Finding]:
+    claim = comparison.claim
+    if claim.diagonal and not comparison.bounds_whole_hessian:
         yield Finding(claim.name, {Code.DIAGONAL_ONLY: _NOT_WHOLE})
-    if claim.order < 2 or evidence.points[0].subject.classes:
+    if claim.order < 2 or comparison.subject.classes:
         return
-    if (negative := evidence.claimed < -evidence.tolerance(evidence.right)).any():
+    if (negative := comparison.claimed < -comparison.tolerance(comparison.right)).any():
+        witness = comparison.witness(negative)
         sentence = (
-            f"ℓ″ is negative {_turning(evidence, evidence.among(negative)[0])}: the loss is not "
-            "convex, and Newton steps or boosting can diverge there."
+            f"ℓ″ is negative {_turning(comparison, witness.point)}: the loss is not convex, and "
+            "Newton steps or boosting can diverge there."
         )
-        yield finding_at((evidence, int(negative.argmax())), {Code.NEGATIVE_CURVATURE: sentence})
+        yield witness.finding({Code.NEGATIVE_CURVATURE: sentence})
 
 
-def _turning(evidence: Evidence, point: Point) -> str:
-    if not (positive := evidence.like(point, evidence.right > 0)):
+def _turning(comparison: Comparison, point: Point) -> str:
+    if not (positive := comparison.like(point, comparison.right > 0)):
         return f"at {spelled(point.to_json())}"
     nearest = min(positive, key=lambda other: abs(other.z - point.z))
     edge = boundary(nearest, point, lambda other: other.exact[2] < 0)
-    for root in _roots(edge.subject.general.formula.expression):
+    for root in _roots(edge.subject.formula.expression):
         if np.isclose(value_at(root, edge.symbols), edge.z, rtol=1e-6):
             return f"past z = {unicode(root)}"
     return f"past z = {edge.z:.5g} for y = {edge.y:g}"
@@ -60,24 +61,31 @@ def _roots(loss: Expr) -> Iterator[Expr]:
                 yield from solve(part, z, check=False, simplify=False)
 
 
-def notes_on_code(evidence: Evidence, brief: Brief) -> Iterator[Finding]:
-    if evidence.arithmetic is SINGLE:
+def notes_on_code(comparison: Comparison, sample: Sample) -> Iterator[Finding]:
+    if comparison.arithmetic is SINGLE:
         sentence = "It works in float32, and is right to that precision only."
-        yield Finding(evidence.claim.name, {Code.FLOAT32_ROUNDING: sentence})
-    yield from _lost_digits(evidence)
-    if brief.sample.far_points and (far := evidence.on(brief.sample.far_points)).failing.any():
-        witness = far, int(far.failing.argmax())
-        trouble = "is wrong" if far.wrong[witness[1]] else f"gives {what_it_gives(witness)}"
-        sentence = f"It {trouble} beyond the audited range, which ends at {brief.sample.limit:g}."
-        yield finding_at(witness, {Code.BEYOND_RANGE: sentence})
+        yield Finding(comparison.claim.name, {Code.FLOAT32_ROUNDING: sentence})
+    yield from _lost_digits(comparison)
+    yield from _beyond_range(comparison, sample)
 
 
-def _lost_digits(evidence: Evidence) -> Iterator[Finding]:
+def _beyond_range(comparison: Comparison, sample: Sample) -> Iterator[Finding]:
+    far = comparison.on(sample.far_points)
+    if far.points and far.failing.any():
+        witness = far.witness(far.failing)
+        trouble = (
+            "is wrong" if np.isfinite(witness.claimed).all() else f"gives {witness.nan_or_inf}"
+        )
+        sentence = f"It {trouble} beyond the audited range, which ends at {sample.limit:g}."
+        yield witness.finding({Code.BEYOND_RANGE: sentence})
+
+
+def _lost_digits(comparison: Comparison) -> Iterator[Finding]:
     """Errors that are large beside the true value, and still negligible beside its usual size."""
-    error, size = abs(evidence.claimed - evidence.right), abs(evidence.right)
-    arithmetic = evidence.arithmetic
+    error, size = abs(comparison.claimed - comparison.right), abs(comparison.right)
+    arithmetic = comparison.arithmetic
     kept = every((error <= arithmetic.at_most * size) | (size < np.finfo(arithmetic.dtype).tiny))
-    lost = evidence.judged & ~evidence.moderate & ~kept & evidence.agrees(evidence.right)
-    if lost.any() and not evidence.one_sided:
+    lost = comparison.judged & ~comparison.moderate & ~kept & comparison.agrees(comparison.right)
+    if lost.any() and not comparison.one_sided:
         sentence = "It loses its relative accuracy in a tail, where the true value is negligible."
-        yield finding_at((evidence, int(lost.argmax())), {Code.LOST_DIGITS: sentence})
+        yield comparison.witness(lost).finding({Code.LOST_DIGITS: sentence})

@@ -10,20 +10,19 @@ from itertools import permutations, product
 
 import numpy as np
 
-from verify.auditing.brief import Brief
-from verify.auditing.calling import Function, labels_for, numbers, weight_keyword, with_parameters
-from verify.auditing.claims import Claim
-from verify.auditing.diagnosis.assembly import Misassembly, misassembly
-from verify.auditing.diagnosis.findings import right_formula
-from verify.auditing.evidence import SINGLE, Arithmetic, Evidence
+from verify.auditing.comparison import SINGLE, Arithmetic, Comparison
+from verify.auditing.diagnosis.correction import right_formula
+from verify.auditing.diagnosis.misassemblies import Misassembly, misassembly
 from verify.auditing.kinds.pointwise import examine, judge
+from verify.auditing.pointwise_claim import Claim
+from verify.auditing.request import Request
 from verify.auditing.results import Code, Diagnoses, Finding, Judgement
+from verify.auditing.user_code import Function, labels_for, numbers, weight_keyword, with_parameters
 from verify.core import Array
 from verify.trials.examples import Case
-from verify.trials.reference import Estimate
+from verify.trials.reference import QUANTITIES, Estimate
 from verify.trials.subject import Subject
 
-QUANTITIES = ("cost", "gradient", "hessian")
 ARGUMENTS = ("w", "X", "y")
 
 _ASSEMBLED = ("the mean of ℓ, with ℓ", "the mean of ℓ′·x̊, with ℓ′", "the mean of ℓ″·x̊x̊ᵀ, with ℓ″")
@@ -31,18 +30,23 @@ _ONLY_ASSEMBLED = {Code.MISMATCH: "It is right for one point with one input, but
 _TRIAL_CASES = 12
 
 
-def audit_cost(name: str, function: Function, arguments: Sequence[str], brief: Brief) -> Judgement:
+def audit_cost(
+    name: str, function: Function, arguments: Sequence[str], request: Request
+) -> Judgement:
     keyword = weight_keyword(function, after=3)
-    invoke = with_parameters(name, function, 3, brief, keyword)
-    routine = _Routine(QUANTITIES.index(name), invoke, arguments, keyword, brief).best_reading()
+    invoke = with_parameters(name, function, 3, request, keyword)
+    routine = _Routine(QUANTITIES.index(name), invoke, arguments, keyword, request).best_reading()
     if any(routine.faults()) and (order := _right_order(routine)):
         sentence = f'It is right with its arguments swapped: say order="{order}" (--order {order}).'
         return Judgement.of_code(name, [Finding(name, {Code.SWAPPED_ARGUMENTS: sentence})])
 
-    evidence = examine(Claim(name, routine.order, routine.pointwise, brief.dtype), brief)
-    pointwise, routine = judge(evidence, brief), replace(routine, arithmetic=evidence.arithmetic)
+    comparison = examine(Claim(name, routine.order, routine.pointwise, request.dtype), request)
+    pointwise, routine = (
+        judge(comparison, request),
+        replace(routine, arithmetic=comparison.arithmetic),
+    )
     diagnoses = pointwise.findings[0].diagnoses if pointwise.findings else _ONLY_ASSEMBLED
-    finding = _on_data(routine, diagnoses, evidence)
+    finding = _on_data(routine, diagnoses, comparison)
     return Judgement.of_code(name, [finding]) if finding else pointwise
 
 
@@ -54,23 +58,26 @@ class _Routine:
     invoke: Function
     arguments: Sequence[str]
     weight_keyword: str | None
-    brief: Brief
+    request: Request
     bias: bool = True
     one_hot: bool = False
     arithmetic: Arithmetic = SINGLE
 
     @property
     def cases(self) -> list[Case]:
-        return [self.posed(case) for case in self.brief.sample.case_search.examples]
+        return [self.posed(case) for case in self.request.sample.case_search.examples]
 
     def posed(self, case: Case) -> Case:
         """The case, in the model that this code is written for."""
+        # If the code has a bias and the case has none, the first weight serves as one too.
         w, u = (np.concatenate([v[: int(self.bias)], v[case.bias :]]) for v in (case.w, case.u))
         weights = case.sample_weight if self.weight_keyword else None
-        return Case(case.subject, case.X, case.hard_labels, w, u, weights, self.bias, self.brief.l2)
+        return Case(
+            case.subject, case.X, case.hard_labels, w, u, weights, self.bias, self.request.l2
+        )
 
     def call(self, case: Case) -> Array:
-        dtype = self.brief.dtype
+        dtype = self.request.dtype
         y = labels_for(case.y, case.subject.classes, self.one_hot, dtype)
         values = {"w": case.w.astype(dtype), "X": case.X.astype(dtype), "y": y}
         more = {self.weight_keyword: case.row_weights.astype(dtype)} if self.weight_keyword else {}
@@ -79,7 +86,7 @@ class _Routine:
 
     def claimed(self, case: Case) -> Array:
         try:
-            if self.order == 0 and self.brief.up_to_constant:
+            if self.order == 0 and self.request.up_to_constant:
                 other = replace(case, w=case.u)
                 return self.call(case) - self.call(other) + self.right(other).value
             return self.call(case)
@@ -87,7 +94,7 @@ class _Routine:
             return np.array(np.nan)
 
     def right(self, case: Case) -> Estimate:
-        return getattr(case.reference(case.w), QUANTITIES[self.order])
+        return case.reference(case.w, QUANTITIES[self.order])
 
     def fails(self, case: Case, mistake: Misassembly = lambda case: (1, case)) -> bool:
         """Whether the code gives something else than the right value, or than `mistake` would."""
@@ -104,8 +111,8 @@ class _Routine:
         return sum(map(self.fails, trials)), len(crashes)
 
     def best_reading(self) -> "_Routine":
-        biases = (True, False) if self.brief.bias is None else (self.brief.bias,)
-        codings = (False, True) if self.brief.classes else (False,)
+        biases = (True, False) if self.request.bias is None else (self.request.bias,)
+        codings = (False, True) if self.request.classes else (False,)
         readings = (replace(self, bias=a, one_hot=b) for a, b in product(biases, codings))
         return min(readings, key=_Routine.faults)
 
@@ -118,12 +125,10 @@ class _Routine:
         w = np.array([np.zeros_like(z)] * self.bias + [z])
         w = w if subject.classes else w.ravel()
         result = self.call(Case(subject, np.ones((1, 1)), np.array([y]), w, w))
-        own = result.reshape((w.size,) * self.order)[(slice(-z.size, None),) * self.order]
-        return (
-            own - self.brief.l2 * (z @ z / 2, z, np.eye(z.size))[self.order]
-            if self.brief.l2
-            else own
-        )
+        without_bias = (slice(-z.size, None),) * self.order
+        own = result.reshape((w.size,) * self.order)[without_bias]
+        ridge = (z @ z / 2, z, np.eye(z.size))[self.order]
+        return own - self.request.l2 * ridge if self.request.l2 else own
 
 
 def _right_order(routine: _Routine) -> str | None:
@@ -131,13 +136,13 @@ def _right_order(routine: _Routine) -> str | None:
     return next((",".join(each.arguments) for each in readings if not any(each.faults())), None)
 
 
-def _on_data(routine: _Routine, otherwise: Diagnoses, evidence: Evidence) -> Finding | None:
-    cases, search = routine.cases, routine.brief.sample.case_search
-    if not (failing := next(filter(routine.fails, cases), None)):
+def _on_data(routine: _Routine, otherwise: Diagnoses, comparison: Comparison) -> Finding | None:
+    cases, search = routine.cases, routine.request.sample.case_search
+    if not (failing := search.counterexample(lambda case: routine.fails(routine.posed(case)))):
         return None
+    case = routine.posed(failing)
     diagnoses = misassembly(lambda mistake: not any(routine.fails(c, mistake) for c in cases))
-    case = routine.posed(search.shrink(failing, lambda other: routine.fails(routine.posed(other))))
     inputs = {key: value for key, value in case.to_json().items() if key != "u"}
     values = routine.claimed(case).tolist(), routine.right(case).value.tolist()
-    formula = f"{_ASSEMBLED[routine.order]} = {right_formula(evidence)}"
+    formula = f"{_ASSEMBLED[routine.order]} = {right_formula(comparison)}"
     return Finding(QUANTITIES[routine.order], diagnoses or otherwise, inputs, *values, formula)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from sympy import Expr, Rational, S, Symbol
@@ -14,42 +13,45 @@ from derive.formula.naive import lambdified
 from derive.formula.parser import Parsed
 from derive.proof.search import decide, prove
 from derive.proof.steps import Relation
-from verify.auditing.brief import Brief
-from verify.auditing.claims import ORDERS, SYMBOLS
-from verify.auditing.diagnosis.findings import onset, right_formula, what_it_gives
+from verify.auditing.comparison import DOUBLE, Comparison
+from verify.auditing.diagnosis.correction import right_formula
+from verify.auditing.diagnosis.extent import seams_without_value
+from verify.auditing.diagnosis.failure import NOT_A_BOUND, diagnose
 from verify.auditing.diagnosis.mistakes import SAMPLED
 from verify.auditing.diagnosis.notes import notes_on_mathematics
-from verify.auditing.diagnosis.places import seams_without_value, switches
-from verify.auditing.evidence import DOUBLE, Evidence
-from verify.auditing.kinds.pointwise import failure
-from verify.auditing.reading import evaluated, names_in, read_formula, value_at
+from verify.auditing.diagnosis.overflow import onset
+from verify.auditing.request import Request
 from verify.auditing.results import Code, Diagnoses, Finding, Judgement
-from verify.trials.subject import inside
+from verify.auditing.seams import switches
+from verify.auditing.user_formulas import Written, as_claim, names_in, read_formula, value_at
+from verify.trials.reference import POINTWISE, SYMBOLS
+from verify.trials.subject import inside, scalar
 
 _SECONDS = 10.0  # for each thing to prove or refute
 
-_NOT_A_BOUND = {Code.NOT_A_BOUND: "It is not an upper bound on ℓ″."}
 _AT_SEAM = {Code.AT_SEAM: "It is wrong on a seam, where the pieces of the loss meet."}
 _DIFFERS = {Code.MISMATCH: "It is wrong, by too little or too rarely for sampling to show."}
 
 
-def audit_formula(name: str, given: Any, brief: Brief) -> Judgement:
-    if brief.classes:
+def audit_formula(name: str, given: Written, request: Request) -> Judgement:
+    if request.classes:
         # With the other scores held still, each class is cross-entropy in its own log-odds.
         formula, names = derive.loss("cross_entropy").formula, {"p": sigmoid(z), "y": y}
     else:
-        formula, names = brief.loss.formula, names_in(brief.loss.formula, given)
+        formula = scalar(request.loss).formula
+        names = names_in(formula, given)
     parsed = read_formula(name, given, names)
-    if brief.up_to_constant and name == "value":
+    if request.up_to_constant and name == "value":
         dropped = (formula.expression - parsed.expression).xreplace({z: _member(formula, z)})
         parsed = replace(parsed, expression=parsed.expression + dropped)
-    claim = evaluated(name, ORDERS[name], parsed.expression, bool(brief.classes))
-    one_sided = brief.upper_bound and claim.order == 2
-    evidence = Evidence.gather(claim, brief.sample.landmarks, DOUBLE, one_sided)
-    task = _Task(evidence, formula, parsed, bool(brief.classes))
-    if evidence.wrong.any():
-        return Judgement(name, "refuted", (task.with_bound_proved(failure(evidence, brief)),))
-    return task.judgement()
+    claim = as_claim(name, POINTWISE.index(name), parsed.expression, bool(request.classes))
+    one_sided = request.upper_bound and claim.order == 2
+    comparison = Comparison.gather(claim, request.sample.landmarks, DOUBLE, one_sided)
+    obligations = _Obligations(comparison, formula, parsed, bool(request.classes))
+    if comparison.wrong.any():
+        finding = diagnose(comparison, request.sample)
+        return Judgement(name, "refuted", (obligations.with_bound_proved(finding),))
+    return obligations.judgement()
 
 
 def _member(formula: Formula, name: Symbol) -> Expr:
@@ -57,27 +59,27 @@ def _member(formula: Formula, name: Symbol) -> Expr:
 
 
 @dataclass(frozen=True)
-class _Task:
+class _Obligations:
     """What has to be proved of a claim."""
 
-    evidence: Evidence
+    comparison: Comparison
     formula: Formula
     parsed: Parsed
     multiclass: bool
 
     def judgement(self) -> Judgement:
-        name, verdicts = self.evidence.claim.name, set()
-        for relation, diagnoses in self._obligations():
+        name, verdicts = self.comparison.claim.name, set()
+        for relation, diagnoses in self._relations():
             verdict, step = decide(relation, _SECONDS)
             if step and verdict == "refuted":
                 return Judgement(name, verdict, (self._finding(diagnoses, step.claim.point),))
             verdicts.add(verdict)
         if verdicts == {"proved"}:
-            notes = (*self._as_written(), *notes_on_mathematics(self.evidence))
+            notes = (*self._as_written(), *notes_on_mathematics(self.comparison))
             return Judgement(name, "proved", (), notes)
         return Judgement.unknown(
             name,
-            f"It fails at none of the {len(self.evidence.points)} points tried, but no proof was "
+            f"It fails at none of the {len(self.comparison.points)} points tried, but no proof was "
             "found in time. Give free parameters values, or audit it as a function.",
         )
 
@@ -92,12 +94,12 @@ class _Task:
 
     def _truth(self, side: int) -> Expr:
         """At a seam, the derivative from the right (1) or from the left (−1)."""
-        order, turn = self.evidence.claim.order, {z: side * z}
+        order, turn = self.comparison.claim.order, {z: side * z}
         turned = differentiate(self.formula.expression.xreplace(turn), z, order)
         return side**order * turned.xreplace(turn)
 
-    def _obligations(self) -> Iterator[tuple[Relation, Diagnoses]]:
-        order, singular = self.evidence.claim.order, seams_without_value(self.evidence)
+    def _relations(self) -> Iterator[tuple[Relation, Diagnoses]]:
+        order, singular = self.comparison.claim.order, seams_without_value(self.comparison)
         for needed in self.parsed.requirements:
             guarded = _except_on(singular, needed.guarded, S(int(needed.op != "=")))
             sentence = f"{needed.place} has no value, where {SYMBOLS[order]} has one."
@@ -106,17 +108,17 @@ class _Task:
         seams = switches(self.formula) if order else []
         right, left = (self.parsed.expression - self._truth(side) for side in (1, -1))
         smooth = _except_on(seams, right, S.Zero)
-        if self.evidence.one_sided:
-            yield self._relation(smooth, ">="), _NOT_A_BOUND
+        if self.comparison.one_sided:
+            yield self._relation(smooth, ">="), NOT_A_BOUND
         else:
             yield self._relation(smooth, "="), _DIFFERS
         # On a seam, a claim may lie anywhere between the derivatives from the two sides.
-        between = maximum(left, right) if self.evidence.one_sided else -left * right
+        between = maximum(left, right) if self.comparison.one_sided else -left * right
         for seam in (each for each in seams if each not in singular):
             yield self._relation(branch(seam, 0, between, 0), ">="), _AT_SEAM
 
     def _relation(self, expression: Expr, op: str) -> Relation:
-        if self.multiclass and self.evidence.claim.order == 0:
+        if self.multiclass and self.comparison.claim.order == 0:
             expression = expression.xreplace({y: S.One})  # the term of the point's own class
         return Relation(expression, op, S.Zero, self.formula.region)
 
@@ -126,23 +128,23 @@ class _Task:
         claimed, right = (value_at(side.xreplace(point), {}) for side in sides)
         claimed = np.nan if Code.NOT_FINITE in diagnoses else claimed
         inputs = {str(name): _plainly(value) for name, value in point.items()}
-        fix = right_formula(self.evidence)
-        return Finding(self.evidence.claim.name, diagnoses, inputs, claimed, right, fix)
+        fix = right_formula(self.comparison)
+        return Finding(self.comparison.claim.name, diagnoses, inputs, claimed, right, fix)
 
     def _as_written(self) -> Iterator[Finding]:
         """A formula that is right is likely to be typed into a program next."""
         if self.multiclass:
             return
-        points = self.evidence.points
+        points = self.comparison.points
         functions = {
             each: lambdified(each.put_into(self.parsed.expression))
             for each in {point.subject for point in points}
         }
-        claim = replace(self.evidence.claim, call=lambda subject, *at: functions[subject](*at))
-        literal = self.evidence.on(points, claim)
+        claim = replace(self.comparison.claim, call=lambda subject, *at: functions[subject](*at))
+        literal = self.comparison.on(points, claim)
         if literal.not_finite.any():
-            row = int(literal.not_finite.argmax())
-            trouble = f"{what_it_gives((literal, row))} {onset(literal, points[row])}"
+            witness = literal.witness(literal.not_finite)
+            trouble = f"{witness.nan_or_inf} {onset(literal, witness.point)}"
             sentence = f"It is right in exact arithmetic, but in floating point gives {trouble}."
             yield Finding(claim.name, {Code.OVERFLOWS_AS_WRITTEN: sentence})
 

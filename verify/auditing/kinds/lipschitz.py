@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -12,49 +13,63 @@ from sympy import Expr, Rational
 from derive.balls.evaluation import sign_at
 from derive.formula.language import y, z
 from derive.formula.notation import plain
+from derive.proof.curvature import Curvature
 from derive.proof.search import prove
 from derive.proof.steps import Relation
-from verify.auditing.brief import Brief
-from verify.auditing.calling import complaint_of, numbers, weight_keyword, with_parameters
 from verify.auditing.diagnosis.mistakes import times
-from verify.auditing.reading import names_in, read_formula, value_at
+from verify.auditing.request import Request
 from verify.auditing.results import Code, Diagnoses, Finding, Judgement
+from verify.auditing.user_code import (
+    Function,
+    complaint_of,
+    numbers,
+    weight_keyword,
+    with_parameters,
+)
+from verify.auditing.user_formulas import Written, names_in, read_formula, value_at
 from verify.errors import InputError
 from verify.trials.examples import Case, Point
-from verify.trials.subject import Subject
+from verify.trials.subject import Subject, scalar
 
 Constant = Callable[[Case], float]
+
+_bound: Constant = attrgetter("proved_lipschitz")
 
 _NAME = "lipschitz"
 _ROUNDING = 1e-6  # of an eigenvalue found by iteration, or in float32
 _SCALES = (1.0, 0.5, 2.0**-10, 2.0**10)  # a wrong power of λmax is too small at only one end
 
+_SMALL = {Code.NOT_A_BOUND: "It is too small: the Hessian has a larger eigenvalue."}
+_LARGE = {Code.LOOSE_BOUND: "It is valid but larger than need be, so steps of 1/L are short."}
 
-def audit_lipschitz(claim: Any, brief: Brief) -> Judgement:
-    return _audit_function(claim, brief) if callable(claim) else _audit_formula(claim, brief)
+
+def audit_lipschitz(claim: Written | Function, request: Request) -> Judgement:
+    return _audit_function(claim, request) if callable(claim) else _audit_formula(claim, request)
 
 
-def _audit_formula(given: Any, brief: Brief) -> Judgement:
-    names = {} if brief.classes else names_in(brief.loss.formula, given)
-    claimed, curvature = read_formula(_NAME, given, names).expression, brief.loss.curvature
+def _audit_formula(given: Written, request: Request) -> Judgement:
+    names = {} if request.classes else names_in(scalar(request.loss).formula, given)
+    claimed, curvature = read_formula(_NAME, given, names).expression, request.loss.curvature
     if claimed.has(z, y):
         raise InputError(
             "A Lipschitz constant cannot depend on z or y. Audit such a bound as the second "
             "derivative, with upper_bound=True (--upper-bound)."
         )
-    for subject in brief.subjects:
-        if finding := _too_small(subject.put_into(claimed), subject, brief):
+    for subject in request.subjects:
+        if finding := _too_small(subject.put_into(claimed), subject, request):
             return Judgement(_NAME, "refuted", (finding,))
-    region = {} if brief.classes else brief.loss.formula.ranges
+    region = {} if request.classes else scalar(request.loss).formula.ranges
     if curvature.bound is None or not prove(Relation(claimed, ">=", curvature.bound, region)):
         return Judgement.unknown(_NAME, f"It was neither proved nor refuted. {curvature.reason}")
-    sizes = ((value_at(each.put_into(claimed), {}), each.loss.curvature) for each in brief.subjects)
+    sizes = (
+        (value_at(each.put_into(claimed), {}), each.loss.curvature) for each in request.subjects
+    )
     loose = any(size > least.upper * (1 + _ROUNDING) for size, least in sizes)
     note = Finding(_NAME, {Code.LOOSE_BOUND: f"It is valid, and {_shown(curvature)} would do."})
     return Judgement(_NAME, "proved", (), (note,) if loose else ())
 
 
-def _too_small(value: Expr, subject: Subject, brief: Brief) -> Finding | None:
+def _too_small(value: Expr, subject: Subject, request: Request) -> Finding | None:
     curvature, claimed = subject.loss.curvature, value_at(value, {})
     if curvature.lower == np.inf:
         sentence = f"No constant will do. {curvature.reason}"
@@ -63,7 +78,7 @@ def _too_small(value: Expr, subject: Subject, brief: Brief) -> Finding | None:
     else:
         return None
     found = Finding(_NAME, {Code.NOT_A_BOUND: sentence}, subject.values, claimed, curvature.lower)
-    for point in (each for each in brief.sample.landmarks if each.subject is subject):
+    for point in (each for each in request.sample.landmarks if each.subject is subject):
         if np.inf > (size := _curvature_at(point)) > claimed * (1 + _ROUNDING):
             return replace(found, input=point.to_json(), right=size)
     return found
@@ -74,48 +89,41 @@ def _curvature_at(point: Point) -> float:
     return float(np.max(abs(eigvalsh(bend)))) if np.isfinite(bend).all() else 0.0
 
 
-def _shown(curvature: Any) -> str:
+def _shown(curvature: Curvature) -> str:
     return f"{curvature.upper:.10g}" if curvature.exact is None else plain(curvature.exact)
 
 
-def _audit_function(function: Callable[..., Any], brief: Brief) -> Judgement:
-    keyword, search = weight_keyword(function, after=1), brief.sample.case_search
-    claimed = partial(_call, with_parameters(_NAME, function, 1, brief, keyword), keyword)
+def _audit_function(function: Function, request: Request) -> Judgement:
+    keyword, search = weight_keyword(function, after=1), request.sample.case_search
+    claimed = partial(_call, with_parameters(_NAME, function, 1, request, keyword), keyword)
 
     def posed(case: Case, scale: float = 1.0) -> Case:
-        weights, bias = case.sample_weight if keyword else None, brief.bias is not False
-        return replace(case, X=case.X * scale, sample_weight=weights, bias=bias, l2=brief.l2)
+        weights, bias = case.sample_weight if keyword else None, request.bias is not False
+        return replace(case, X=case.X * scale, sample_weight=weights, bias=bias, l2=request.l2)
 
     def fails(scale: float, case: Case) -> bool:
         return not claimed(posed(case, scale)) >= _attained(posed(case, scale)) * (1 - _ROUNDING)
 
     cases = [posed(case) for case in search.examples]
     for scale in _SCALES:
-        if failing := next(filter(partial(fails, scale), cases), None):
-            case = posed(search.shrink(failing, partial(fails, scale)), scale)
-            small = {Code.NOT_A_BOUND: "It is too small: the Hessian has a larger eigenvalue."}
-            finding = _finding({**small, **_mistake(claimed, cases)}, case, claimed, _attained)
+        if failing := search.counterexample(partial(fails, scale)):
+            case = posed(failing, scale)
+            finding = _finding({**_SMALL, **_mistake(claimed, cases)}, case, claimed, _attained)
             return Judgement.of_code(_NAME, [finding])
     if any(case.subject.loss.curvature.verdict != "proved" for case in cases):
         return Judgement.unknown(_NAME, "No bound on |ℓ″| is known to compare it with.")
-    loose = [case for case in cases if claimed(case) > _bound(case) * (1 + _ROUNDING)]
-    large = {Code.LOOSE_BOUND: "It is valid but larger than need be, so steps of 1/L are short."}
-    notes = [
-        _finding({**large, **_mistake(claimed, cases)}, case, claimed, _bound) for case in loose[:1]
-    ]
+    notes = []
+    if loose := [case for case in cases if claimed(case) > _bound(case) * (1 + _ROUNDING)]:
+        notes.append(_finding({**_LARGE, **_mistake(claimed, cases)}, loose[0], claimed, _bound))
     return Judgement.of_code(_NAME, [], notes)
 
 
-def _call(invoke: Callable[..., Any], keyword: str | None, case: Case) -> float:
+def _call(invoke: Function, keyword: str | None, case: Case) -> float:
     weights = {keyword: case.row_weights.copy()} if keyword else {}
     try:
         return numbers(invoke(case.subject, case.X.copy(), **weights)).item()
     except Exception as error:
         raise InputError(f"The {_NAME} function {complaint_of(error)}") from error
-
-
-def _bound(case: Case) -> float:
-    return float(case.subject.loss.curvature.upper * eigvalsh(case.gram)[-1] + case.l2)
 
 
 def _attained(case: Case) -> float:

@@ -5,25 +5,21 @@ import numpy as np
 from verify.core import Array
 from verify.properties.vocabulary import exact, expect, expect_close, given_that, holds
 from verify.trials.examples import Case, Point
-from verify.trials.reference import Estimate, gamma
+from verify.trials.reference import POINTWISE, SYMBOLS, Estimate, gamma
 from verify.trials.strategies import points
 
-_POINTWISE = {"value": "ℓ", "derivative": "ℓ′", "second_derivative": "ℓ″"}
 _STEP = 2.0**-16  # near the cube root of ε, where truncation and rounding balance
 
 
 @holds(on=points)
 def pointwise_accuracy(point: Point) -> None:
     """ℓ, ℓ′ and ℓ″ match the reference to the last digits at any score, with no NaN or warning."""
-    for (function, symbol), (low, high) in zip(_POINTWISE.items(), point.allowed, strict=True):
+    z, y = np.array([point.z]), np.array([point.y])
+    for name, symbol, (low, high) in zip(POINTWISE, SYMBOLS, point.allowed, strict=True):
         with np.errstate(all="raise", under="ignore"):
-            found = getattr(point.subject.functions, function)(
-                np.array([point.z]), np.array([point.y])
-            )[0]
-        expect(
-            np.all((low <= found) & (found <= high)),
-            f"{symbol} is {found}, not from {low} to {high}",
-        )
+            found = getattr(point.subject.functions, name)(z, y)[0]
+        accurate = np.all((low <= found) & (found <= high))
+        expect(accurate, f"{symbol} is {found}, not from {low} to {high}")
 
 
 @holds()

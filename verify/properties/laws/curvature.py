@@ -1,12 +1,14 @@
 """Convexity and the Lipschitz constant, as the verdicts on the loss promise them."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.linalg import eigvalsh
 
 from verify.core import Array
 from verify.properties.vocabulary import (
+    InapplicableError,
     exact,
     expect,
     expect_at_most,
@@ -16,8 +18,8 @@ from verify.properties.vocabulary import (
     given_that,
     holds,
 )
-from verify.trials.examples import Case, Point
-from verify.trials.reference import gamma, norm
+from verify.trials.examples import Case
+from verify.trials.reference import allowed_at, gamma, norm
 from verify.trials.subject import Subject
 
 
@@ -43,9 +45,8 @@ def chord_inequality(case: Case) -> None:
     between = (3 * case.w + case.u) / 4
     error = sum(exact(case, w, "cost").error for w in (case.w, case.u, between))
     chord = (3 * case.cost(case.w) + case.cost(case.u)) / 4
-    expect_at_most(
-        "the cost a quarter of the way from w to u", case.cost(between), chord, 2 * error
-    )
+    cost = case.cost(between)
+    expect_at_most("the cost a quarter of the way from w to u", cost, chord, 2 * error)
 
 
 def _is_not_convex(subject: Subject) -> bool:
@@ -55,8 +56,8 @@ def _is_not_convex(subject: Subject) -> bool:
 @holds(concerns=_is_not_convex)
 def witness_rises_above_chord(case: Case) -> None:
     """The loss is not convex: on copies of its witness, the cost rises above the chord."""
-    given_that(_is_not_convex(case.subject), "the loss is convex at these parameters")
-    witness = case.subject.loss.convexity.witness
+    if not (witness := case.subject.loss.convexity.witness):
+        raise InapplicableError("the loss is convex at these parameters")
     copies = replace(case, y=np.full(len(case.y), float(witness.y)), bias=True, l2=0.0)
     chord = [np.r_[float(score), np.zeros(case.X.shape[1])] for score in witness.chord]
     wanted, rise = [exact(copies, w, "cost") for w in chord], np.array([-0.5, 1, -0.5])
@@ -73,7 +74,7 @@ def lipschitz_matches_reference(case: Case) -> None:
     """L is the proved bound on |ℓ″| times the largest eigenvalue of X̊ᵀX̊/P, plus the ridge."""
     lipschitz, curvature = given_lipschitz(case), case.subject.loss.curvature
     least = eigvalsh(curvature.lower * case.gram + np.diag(case.ridge))[-1]
-    most = curvature.upper * eigvalsh(case.gram)[-1] + case.l2
+    most = case.proved_lipschitz
     expect_close("L", lipschitz, (least + most) / 2, abs(most - least) / 2 + _rounding(case) * most)
 
 
@@ -82,9 +83,8 @@ def no_eigenvalue_above_lipschitz(case: Case) -> None:
     """No eigenvalue of the Hessian is larger in size than L."""
     lipschitz = given_lipschitz(case)
     eigenvalues, error = _spectrum(case, case.w)
-    expect_at_most(
-        "an eigenvalue's size", abs(eigenvalues), lipschitz, error + _rounding(case) * lipschitz
-    )
+    error += _rounding(case) * lipschitz
+    expect_at_most("an eigenvalue's size", abs(eigenvalues), lipschitz, error)
 
 
 @holds()
@@ -93,16 +93,13 @@ def lipschitz_is_attained(case: Case) -> None:
     case, origin = replace(case, l2=0.0), np.zeros_like(case.w)
     lipschitz, curvature = given_lipschitz(case), case.subject.loss.curvature
     given_that(0 in case.subject.scores, "0 is not among the scores")
-    rows = zip(case.design @ origin, case.y, strict=True)
-    peak = min(
-        eigvalsh(np.atleast_2d(Point(case.subject, z, y).allowed[2][0]))[-1] for z, y in rows
-    )
+    at_origin = map(partial(allowed_at, case.subject), case.design @ origin, case.y)
+    peak = min(eigvalsh(np.atleast_2d(lowest))[-1] for _, _, (lowest, _) in at_origin)
     given_that(peak >= curvature.lower * (1 - _rounding(case)), "ℓ″ does not peak at a score of 0")
     eigenvalues, error = _spectrum(case, origin)
     slack = 1 - peak / curvature.upper if curvature.upper else 0.0
-    expect_close(
-        "L", lipschitz, eigenvalues[-1], error + (abs(slack) + _rounding(case)) * lipschitz
-    )
+    error += (abs(slack) + _rounding(case)) * lipschitz
+    expect_close("L", lipschitz, eigenvalues[-1], error)
 
 
 @holds()

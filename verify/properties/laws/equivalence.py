@@ -6,14 +6,15 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import derive
 import verify
 from verify.core import Array
-from verify.properties.descent import descend, given_step_size, rounding, stray
-from verify.properties.vocabulary import exact, expect_close, given_that, holds
+from verify.properties.descent import cost_error, descend, given_step_size, path, stray
+from verify.properties.vocabulary import InapplicableError, exact, expect_close, holds
 from verify.trials.examples import Case
-from verify.trials.reference import norm
+from verify.trials.reference import QUANTITIES, norm
 from verify.trials.subject import Subject
 
 
@@ -21,7 +22,7 @@ from verify.trials.subject import Subject
 def _two_class_costs() -> tuple[Subject, ...]:
     """The Softmax cost in its two codings of the labels."""
     ready_made = map(verify.functions, ("softmax", "cross_entropy"))
-    return tuple(Subject(functions.loss, functions=functions) for functions in ready_made)
+    return tuple(Subject(each.loss, general_functions=each) for each in ready_made)
 
 
 @lru_cache(maxsize=16)
@@ -29,28 +30,28 @@ def _twin(subject: Subject) -> Subject | None:
     """The Softmax cost for the other labels, if this loss is proved to be a spelling of it."""
     if subject.classes or subject.labels.points is None:
         return None
-    others = (cost for cost in _two_class_costs() if cost.labels != subject.labels)
-    return next(
-        (cost for cost in others if derive.equal(subject.loss, cost.loss, up_to="labels")), None
-    )
+    for cost in _two_class_costs():
+        if cost.labels != subject.labels and derive.equal(subject.loss, cost.loss, up_to="labels"):
+            return cost
+    return None
 
 
-def _recoded(case: Case, twin: Subject, positive: Any, **changes: Any) -> Case:
+def _recoded(case: Case, twin: Subject, positive: ArrayLike, **changes: Any) -> Case:
     labels = np.where(positive, float(twin.labels.high), float(twin.labels.low))
     return replace(case, subject=twin, y=labels, **changes)
 
 
 def _twin_case(case: Case) -> Case:
-    twin = _twin(case.subject)
-    given_that(twin, "the loss is not the Softmax cost at these parameters")
-    return _recoded(case, twin or case.subject, case.y == float(case.subject.labels.high))
+    if not (twin := _twin(case.subject)):
+        raise InapplicableError("the loss is not the Softmax cost at these parameters")
+    return _recoded(case, twin, case.y == float(case.subject.labels.high))
 
 
 @holds(concerns=_twin)
 def equals_cross_entropy(case: Case) -> None:
     """The Softmax cost and cross-entropy have the same value, gradient and Hessian."""
     twin = _twin_case(case)
-    for quantity in ("cost", "gradient", "hessian"):
+    for quantity in QUANTITIES:
         ours, theirs = (getattr(each, quantity)(case.w) for each in (case, twin))
         expect_close(f"the {quantity}", ours, theirs, 2 * exact(case, case.w, quantity).error)
 
@@ -70,11 +71,10 @@ def shift_invariance(case: Case) -> None:
     """Adding the same weights to every class changes neither the cost nor its derivatives."""
     case = replace(case, l2=0.0)
     shifted = case.w + case.u[:, :1]
-    for quantity in ("cost", "gradient", "hessian"):
+    for quantity in QUANTITIES:
         found, wanted = (getattr(case, quantity)(w) for w in (shifted, case.w))
-        expect_close(
-            f"the shifted {quantity}", found, wanted, 2 * exact(case, case.w, quantity).error
-        )
+        error = 2 * exact(case, case.w, quantity).error
+        expect_close(f"the shifted {quantity}", found, wanted, error)
 
 
 @holds(concerns=_is_multiclass)
@@ -94,12 +94,10 @@ def _two_classes(case: Case) -> tuple[Case, list[Case]]:
     positive = case.hard_labels > 0
     w = _difference(case.w)
     halves = np.c_[-w, w] / 2
-    pair = replace(
-        case, subject=replace(case.subject, classes=2), y=positive * 1, w=halves, u=halves
-    )
-    return pair, [
-        _recoded(case, cost, positive, w=w, l2=case.l2 / 2) for cost in _two_class_costs()
-    ]
+    subject = replace(case.subject, classes=2)
+    pair = replace(case, subject=subject, y=positive.astype(int), w=halves, u=halves)
+    twins = [_recoded(case, cost, positive, w=w, l2=case.l2 / 2) for cost in _two_class_costs()]
+    return pair, twins
 
 
 def _difference(w: Array) -> Array:
@@ -111,7 +109,7 @@ def two_classes_equal_softmax(case: Case) -> None:
     """With K = 2, the cost and its derivatives are those of both two-class costs at w₁ − w₀, with
     half the ridge."""
     pair, twins = _two_classes(case)
-    found = {
+    found: dict[str, Array | float] = {
         "cost": pair.cost(pair.w),
         "gradient": pair.gradient(pair.w)[:, 1],
         "hessian": _difference(pair.hessian(pair.w)[1::2].reshape(len(pair.w), -1, 2)) / 2,
@@ -137,8 +135,8 @@ def _expect_same_run(
     """A step of 1/L on a convex cost never stretches a distance, so the roundings merely add up."""
     step_size = given_step_size(twin)
     ours, theirs = descend(case, step_size / ratio), descend(twin, step_size)
-    apart = 4 * sum(stray(twin, w, step_size) for w in theirs.path)
-    expect_close("a weight", translate(np.array(ours.path)), np.array(theirs.path), apart)
-    steepest = max(norm(twin.gradient(w)) for w in theirs.path) + apart / step_size
-    error = 4 * max(rounding(twin, w)[0] for w in theirs.path) + steepest * apart
-    expect_close("a cost", np.array(ours.costs), np.array(theirs.costs), error)
+    apart = 4 * sum(stray(twin, w, step_size) for w in path(theirs))
+    expect_close("a weight", translate(path(ours)), path(theirs), apart)
+    steepest = max(norm(twin.gradient(w)) for w in path(theirs)) + apart / step_size
+    error = 4 * max(cost_error(twin, w) for w in path(theirs)) + steepest * apart
+    expect_close("a cost", ours.costs, theirs.costs, error)

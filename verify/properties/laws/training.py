@@ -14,7 +14,15 @@ from derive.formula.language import differentiate, y, z
 from derive.proof.search import prove
 from derive.proof.steps import Relation
 from verify.core import Array
-from verify.properties.descent import STEPS, descend, given_step_size, rounding, stray, train
+from verify.properties.descent import (
+    STEPS,
+    cost_error,
+    descend,
+    given_step_size,
+    path,
+    stray,
+    train,
+)
 from verify.properties.vocabulary import (
     exact,
     expect,
@@ -27,7 +35,7 @@ from verify.properties.vocabulary import (
 from verify.trials.examples import Case
 from verify.trials.reference import norm
 from verify.trials.strategies import cases
-from verify.trials.subject import Subject
+from verify.trials.subject import Subject, scalar
 
 _tame_cases = partial(cases, tame=True)
 
@@ -41,11 +49,10 @@ def step_lowers_cost(case: Case) -> None:
     step_size = given_step_size(case)
     run = descend(case, step_size)
     expect(len(run.costs) == STEPS + 1, f"the run ended early: {run.message}")
-    for (w, after), (cost, lower) in zip(pairwise(run.path), pairwise(run.costs), strict=True):
+    for (w, after), (cost, lower) in zip(pairwise(path(run)), pairwise(run.costs), strict=True):
         length, astray = step_size * norm(case.gradient(w)), stray(case, w, step_size)
-        error = (
-            rounding(case, w)[0] + rounding(case, after)[0] + astray * (length + astray) / step_size
-        )
+        error = cost_error(case, w) + cost_error(case, after)
+        error += astray * (length + astray) / step_size
         expect_at_most("the cost after a step", lower, cost - length**2 / step_size / 2, error)
 
 
@@ -56,13 +63,13 @@ def descent_meets_its_rate(case: Case) -> None:
     given_convex(case)
     step_size = given_step_size(case)
     run = descend(case, step_size)
-    astray = sum(stray(case, w, step_size) for w in run.path)
-    noise = max(rounding(case, w)[0] for w in run.path)
+    astray = sum(stray(case, w, step_size) for w in path(run))
+    noise = max(cost_error(case, w) for w in path(run))
     for u in (case.u, train(case).weights):
         distance, k = norm(case.w - u), np.arange(1, len(run.costs))
         bound = case.cost(u) + distance**2 / (2 * k * step_size)
-        error = noise + rounding(case, u)[0] + 2 * astray * (distance + astray) / step_size
-        expect_at_most("the cost", np.array(run.costs[1:]), bound, error)
+        error = noise + cost_error(case, u) + 2 * astray * (distance + astray) / step_size
+        expect_at_most("the cost", run.costs[1:], bound, error)
 
 
 @holds(trains=True)
@@ -75,14 +82,10 @@ def line_search_never_raises_cost(case: Case) -> None:
     given_that(case.subject.scores == REAL or case.row_weights.all(), "a row has no weight")
     for how in ({"method": "gradient", "step_size": "search"}, {"method": "newton"}):
         run = train(case, start=case.w, steps=4, path=True, **how)
-        errors = np.array([rounding(case, w)[0] for w in run.path])
-        costs = np.array([case.cost(w) for w in run.path])
-        expect_at_most(
-            f"the cost after a {how['method']} step",
-            costs[1:],
-            costs[:-1],
-            errors[1:] + errors[:-1],
-        )
+        errors = np.array([cost_error(case, w) for w in path(run)])
+        costs = np.array([case.cost(w) for w in path(run)])
+        what = f"the cost after a {how['method']} step"
+        expect_at_most(what, costs[1:], costs[:-1], errors[1:] + errors[:-1])
 
 
 @holds(on=_tame_cases, trains=True)
@@ -94,7 +97,7 @@ def newton_agrees_with_descent(case: Case) -> None:
     floor = 1 / (step_size * _WELL_CONDITIONED)
     given_that(_least_curvature(case, newton.weights) >= floor, "no data set was well conditioned")
     slow = descend(case, step_size, _STEPS_TO_CONVERGE).weights
-    noise = rounding(case, slow)[0] + rounding(case, newton.weights)[0]
+    noise = cost_error(case, slow) + cost_error(case, newton.weights)
     curved = all(_least_curvature(case, w) >= floor for w in (slow, (slow + newton.weights) / 2))
     arrived = norm(case.gradient(slow)) ** 2 <= floor * noise
     given_that(curved and arrived, "no data set was well conditioned")
@@ -131,18 +134,15 @@ def separable_data_has_no_minimum(case: Case) -> None:
     """When a loss falls for ever as the margin grows, separable data is reported as having no
     minimum."""
     subject = case.subject
-    given_that(
-        subject.classes or _falls_for_ever(subject.loss.formula), "this loss does not fall for ever"
-    )
+    falls = subject.classes or _falls_for_ever(scalar(subject.loss).formula)
+    given_that(falls, "this loss does not fall for ever")
     scores = case.design @ case.w
     if subject.classes:
         ranked = np.sort(scores, axis=1)
         margins, labels = ranked[:, -1] - ranked[:, -2], scores.argmax(axis=1)
     else:
-        margins, labels = (
-            abs(scores),
-            np.where(scores > 0, *map(float, (subject.labels.high, subject.labels.low))),
-        )
+        margins = abs(scores)
+        labels = np.where(scores > 0, float(subject.labels.high), float(subject.labels.low))
     given_that(margins.all(), "no data set was separable")
     run = train(replace(case, y=labels, l2=0.0))
     expect(run.status == "no minimum", f"with y = {labels.tolist()}, the status is {run.status!r}")

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from derive.balls.contract import TINY
 from derive.formula.language import branch, unfold
-from verify.auditing.claims import Claim
+from verify.auditing.pointwise_claim import Claim
+from verify.auditing.results import Diagnoses, Finding
 from verify.core import Array
 from verify.trials.examples import Point
-from verify.trials.subject import belongs
+from verify.trials.subject import Subject, belongs
 
 Mask = NDArray[np.bool_]
 
@@ -25,7 +26,7 @@ _MODERATE = 4.0  # up to this size of score, careless but right code still has m
 class Arithmetic:
     """How far right code may be from the truth, relative to the true or the typical value."""
 
-    dtype: Any
+    dtype: type[np.floating[Any]]
     near_zero: float
     at_most: float
 
@@ -38,8 +39,26 @@ DOUBLE = Arithmetic(np.float64, 1e-11, 1e-3)
 SINGLE = Arithmetic(np.float32, 1e-5, 1e-2)
 
 
+@dataclass(frozen=True)
+class Witness:
+    """One row of a comparison, which shows a fault."""
+
+    claim: Claim
+    point: Point
+    claimed: Array
+    right: Array
+
+    @property
+    def nan_or_inf(self) -> str:
+        return "NaN" if np.isnan(self.claimed).any() else "inf"
+
+    def finding(self, diagnoses: Diagnoses, formula: str | None = None) -> Finding:
+        claimed, right = self.claimed.tolist(), (self.right + 0.0).tolist()  # 0, and never −0
+        return Finding(self.claim.name, diagnoses, self.point.to_json(), claimed, right, formula)
+
+
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class Comparison:
     """Arrays have one row for each point."""
 
     claim: Claim
@@ -51,15 +70,27 @@ class Evidence:
     @classmethod
     def gather(
         cls, claim: Claim, points: Sequence[Point], arithmetic: Arithmetic, one_sided: bool
-    ) -> "Evidence":
+    ) -> "Comparison":
         simplest = sorted(points, key=lambda point: point.size > 2)[:60]
         sizes = abs(np.array([point.exact[claim.order] for point in simplest]))
         sizes = sizes[(sizes > 0) & np.isfinite(sizes)]
         return cls(claim, points, arithmetic, np.median(sizes) if sizes.size else 1.0, one_sided)
 
-    def on(self, points: Sequence[Point], claim: Claim | None = None) -> "Evidence":
+    def on(self, points: Sequence[Point], claim: Claim | None = None) -> "Comparison":
         """The same standard, held to other points or to another claim."""
-        return Evidence(claim or self.claim, points, self.arithmetic, self.typical, self.one_sided)
+        return Comparison(
+            claim or self.claim, points, self.arithmetic, self.typical, self.one_sided
+        )
+
+    @property
+    def subject(self) -> Subject:
+        """The first. Any others differ from it only in the values of the parameters."""
+        return self.points[0].subject
+
+    def witness(self, mask: Mask) -> Witness:
+        """The first of these rows, which is the simplest."""
+        row = int(mask.argmax())
+        return Witness(self.claim, self.points[row], self.claimed[row], self.right[row])
 
     def among(self, mask: Mask) -> list[Point]:
         return list(compress(self.points, mask))
@@ -134,17 +165,16 @@ class Evidence:
     def agrees(self, values: Array) -> Mask:
         return every(np.isfinite(values) & (abs(self.claimed - values) <= self.tolerance(values)))
 
-    def tolerance(self, values: Array, rows: Any = slice(None)) -> Array:
+    def tolerance(self, values: Array, rows: int | slice = slice(None)) -> Array:
         allowance = self.arithmetic.allowance(self.sizes[rows])
         return ((abs(values) + self.typical).T * allowance).T + TINY
 
     def _sensitive(self) -> Mask | bool:
         """Where moving the score by a rounding might explain the error. Finding out is slow."""
-        subject = self.points[0].subject
-        if subject.classes:
+        if self.subject.classes:
             return False
         close = abs(self.claimed - self.right) < (abs(self.right) + self.typical) / 100
-        return close | unfold(subject.general.formula.expression).has(branch)
+        return close | unfold(self.subject.formula.expression).has(branch)
 
     def _within_a_rounding(self, point: Point) -> tuple[Array, Array]:
         """The least and the greatest true value near the point: at a kink, those of both sides."""

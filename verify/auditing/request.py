@@ -1,16 +1,16 @@
-"""What is audited against, and what the caller allows."""
+"""What the caller asked for: the loss to audit against, and what a claim is allowed."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from verify.auditing.sampling import Sample
-from verify.trials.subject import Subject
+from verify.auditing.sample import Sample
+from verify.trials.subject import AnyLoss, Subject
 
 
 @dataclass(frozen=True)
-class Brief:
+class Request:
     """The arguments of `audit`, other than the claims."""
 
     sample: Sample
@@ -21,7 +21,7 @@ class Brief:
     l2: float
 
     @property
-    def loss(self) -> Any:
+    def loss(self) -> AnyLoss:
         return self.sample.loss
 
     @property

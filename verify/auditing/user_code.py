@@ -5,10 +5,12 @@ from inspect import signature
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from verify.auditing.brief import Brief
+from verify.auditing.request import Request
 from verify.core import Array
 from verify.errors import InputError
+from verify.trials.subject import scalar
 
 Function = Callable[..., Any]
 
@@ -21,19 +23,19 @@ class ResultError(ValueError):
 
 def complaint_of(error: Exception) -> str:
     """What the function did, as the end of a sentence."""
-    return (
-        str(error) if isinstance(error, ResultError) else f"raises {type(error).__name__}: {error}"
-    )
+    if isinstance(error, ResultError):
+        return str(error)
+    return f"raises {type(error).__name__}: {error}"
 
 
 def with_parameters(
-    name: str, function: Function, arguments: int, brief: Brief, *keywords: str | None
+    name: str, function: Function, arguments: int, request: Request, *keywords: str | None
 ) -> Function:
     """`function`, to be called with a subject first, whose parameters it gets if it names them."""
-    fixed = {} if brief.classes else brief.loss.formula.values
+    fixed = {} if request.classes else scalar(request.loss).formula.values
     named = parameter_names(function)
     given = {str(key): float(value) for key, value in fixed.items() if str(key) in named}
-    free = brief.subjects[0].values
+    free = request.subjects[0].values
     if not _accepts(function, arguments, *given, *free, *filter(None, keywords)):
         wanted = [f"{arguments} argument{'s' * (arguments > 1)}", *(f"{k} by name" for k in free)]
         raise InputError(f"The {name} must be a function that takes {', and '.join(wanted)}.")
@@ -52,7 +54,8 @@ def _accepts(function: Function, arguments: int, *keywords: str) -> bool:
 
 def weight_keyword(function: Function, after: int) -> str | None:
     """The parameter, past the first few, by which `function` takes sample weights."""
-    return next(filter(_WEIGHT_KEYWORDS.__contains__, parameter_names(function)[after:]), None)
+    names = parameter_names(function)[after:]
+    return next((name for name in names if name in _WEIGHT_KEYWORDS), None)
 
 
 def parameter_names(function: Function) -> list[str]:
@@ -62,7 +65,7 @@ def parameter_names(function: Function) -> list[str]:
         return []
 
 
-def labels_for(y: Array, classes: int | None, one_hot: bool, dtype: Any) -> Array:
+def labels_for(y: Array, classes: int | None, one_hot: bool, dtype: DTypeLike) -> Array:
     """A copy of the labels: numbers, class indices or one-hot rows."""
     if not classes:
         return y.astype(dtype)

@@ -1,8 +1,8 @@
-"""Claims that are written as formulas."""
+"""How to read and evaluate someone else's formula."""
 
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from scipy.special import logsumexp
@@ -16,36 +16,38 @@ from derive.formula.notation import plain
 from derive.formula.parser import Parsed, parse
 from derive.formula.syntax import statements
 from derive.formula.tokens import tokenize
-from verify.auditing.claims import Claim
+from verify.auditing.pointwise_claim import Claim
 from verify.core import Array
 from verify.errors import InputError
 from verify.trials.subject import Subject
 
+Written: TypeAlias = str | Expr | float
 
-def read_formula(name: str, given: Any, names: Mapping[str, Expr]) -> Parsed:
+
+def read_formula(name: str, given: Written, names: Mapping[str, Expr]) -> Parsed:
     if not isinstance(given, str | Expr | Real):
         raise InputError(f"The {name} must be a formula or a function, not {type(given).__name__}.")
-    return parse(_text(given), names)
+    return parse(plain(given) if isinstance(given, Expr) else str(given), names)
 
 
-def names_in(formula: Formula, claim: Any) -> dict[str, Expr]:
+def names_in(formula: Formula, claim: Written) -> dict[str, Expr]:
     """All that a claim may mention: z, y, the parameters, and the loss's own definitions."""
     names = {str(symbol): symbol for symbol in formula.region}
     names |= {str(symbol): value for symbol, value in formula.values.items()}
-    ends = [token.place.end for token in tokenize(formula.text.rstrip("; \n")) if token.kind == ";"]
     inherited = _defined(formula.text) - (_defined(claim) if isinstance(claim, str) else set())
-    return names | {k: parse(formula.text[: ends[-1]] + k, names).expression for k in inherited}
+    if not inherited:
+        return names
+    # What a name means is the loss's own text, with that name in place of its last statement.
+    tokens = tokenize(formula.text.rstrip("; \n"))
+    definitions = formula.text[: max(token.place.end for token in tokens if token.kind == ";")]
+    return names | {name: parse(definitions + name, names).expression for name in inherited}
 
 
 def _defined(text: str) -> set[str]:
     return {name.text for name, _ in statements(text) if name}
 
 
-def _text(given: Any) -> str:
-    return plain(given) if isinstance(given, Expr) else str(given)
-
-
-def evaluated(name: str, order: int, expression: Expr, multiclass: bool) -> Claim:
+def as_claim(name: str, order: int, expression: Expr, multiclass: bool) -> Claim:
     """The formula in ball arithmetic, where nothing rounds or overflows."""
 
     def of_scores(subject: Subject, scores: Array, labels: Array) -> Array:
@@ -53,6 +55,7 @@ def evaluated(name: str, order: int, expression: Expr, multiclass: bool) -> Clai
         return np.reshape([value_at(fixed, {z: a, y: b}) for a, b in pairs], scores.shape)
 
     def of_classes(subject: Subject, scores: Array, labels: Array) -> Array:
+        """Each class's term, at its log-odds against all the others."""
         others = np.where(np.eye(scores.shape[1], dtype=bool), -np.inf, scores[:, None])
         terms = of_scores(subject, scores - logsumexp(others, axis=-1), labels)
         return terms[labels == 1] if order == 0 else terms

@@ -1,22 +1,22 @@
 """Where claims are tried. Each number fits in a float32, so that a cast in the code moves none."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import cycle, product
 from math import log2
-from typing import Any
 
 import numpy as np
-from hypothesis.strategies import DrawFn, composite
 from sympy import Rational
 
+from derive.costs.multinomial import MultinomialLoss
 from derive.formula.domains import REAL, Domain
+from verify.auditing.seams import DISTANCES, beside, seams_between, switches
 from verify.errors import InputError
+from verify.trials import strategies
 from verify.trials.examples import Case, Point
-from verify.trials.search import Search, choose, one_in
-from verify.trials.strategies import cases, numbers
-from verify.trials.subject import Subject, belongs, inside, is_multiclass, subjects
+from verify.trials.search import Search
+from verify.trials.subject import AnyLoss, Subject, belongs, inside, subjects
 
 # Simplest first. The large ones are just past where 1 − σ and exp give out, in either precision.
 _SIZES = (1, 2, 0.5, 3, 0.25, 0.75, 4, 5, 10, 20, 40, 100, 400, 750, 2000, 10_000, 2**-10, 2**-30)
@@ -32,7 +32,7 @@ _FEWEST_CASES = 30
 
 @dataclass(frozen=True)
 class Sample:
-    loss: Any
+    loss: AnyLoss
     classes: int
     limit: float
     examples: int
@@ -40,7 +40,7 @@ class Sample:
 
     @cached_property
     def subjects(self) -> tuple[Subject, ...]:
-        if is_multiclass(self.loss):
+        if isinstance(self.loss, MultinomialLoss):
             return (Subject(self.loss, classes=self.classes),)
         return subjects(self.loss, settings=_PARAMETER_SETTINGS)
 
@@ -51,14 +51,16 @@ class Sample:
 
     @cached_property
     def landmarks(self) -> list[Point]:
-        """Simplest first: small numbers for every label and setting, seams, and a fine sweep."""
+        """Simplest first: small numbers, the formula's constants, a fine sweep, and its seams."""
         points: list[Point] = []
         for score, subject in product(_SIMPLE, self.subjects):
             points += _at_scores(subject, [score], self._labels)
         for subject, y in product(self.subjects, self._labels[:3]):
-            points += _at_scores(subject, _near_seams(subject, y, self.limit), [y])
+            points += _at_scores(subject, _at_constants(subject, y, self.limit), [y])
         for score, subject in zip(_SWEEP, cycle(self.subjects)):
             points += _at_scores(subject, [score, -score], self._labels[:2])
+        for distance, seam in product(DISTANCES, self._seams()):
+            points += map(self._fitted, beside(seam, distance))
         if within := [point for point in _distinct(points) if point.size <= self.limit]:
             return within
         raise InputError(f"The loss has no points within {self.limit:g} of 0. Raise the limit.")
@@ -71,22 +73,42 @@ class Sample:
 
     @cached_property
     def point_search(self) -> Search[Point]:
-        return Search(_points(self.subjects, self.limit), self.examples, self.seed)
+        powers = sorted(range(-8, int(log2(self.limit)) + 1), key=abs)
+        points = strategies.points(self.subjects, powers).map(self._fitted)
+        return Search(points, self.examples, self.seed)
 
     @cached_property
     def case_search(self) -> Search[Case]:
         """Small data sets. Each holds several points, so fewer are needed."""
         count = max(self.examples // 5, _FEWEST_CASES)
-        return Search(cases(self.subjects, tame=True), count, self.seed)
+        return Search(strategies.cases(self.subjects, tame=True), count, self.seed)
 
     @cached_property
-    def _labels(self) -> list[Any]:
+    def _labels(self) -> list[float]:
         subject = self.subjects[0]
         if subject.classes:
             return list(range(subject.classes))
         labels = subject.labels.points or [label for label in _LABELS if abs(label) <= self.limit]
         members = dict.fromkeys(_member(subject.labels, label) for label in labels)
         return sorted(members, key=lambda label: label < 0)
+
+    def _seams(self) -> Iterator[Point]:
+        """Those of each setting, at the first three labels and the first negative one."""
+        if self.subjects[0].classes:
+            return
+        its_switches = switches(self.subjects[0].formula)
+        negative = [y for y in self._labels[3:] if y < 0]
+        for subject, y in product(self.subjects, self._labels[:3] + negative[:1]):
+            scores = [*_SIMPLE, self.limit, -self.limit, *_at_constants(subject, y, self.limit)]
+            yield from seams_between(_at_scores(subject, scores, [y]), its_switches)
+
+    def _fitted(self, point: Point) -> Point:
+        """The point, brought within the limit and rounded to float32."""
+        subject, z = point.subject, np.clip(point.z, -self.limit, self.limit)
+        if subject.classes:
+            return replace(point, z=np.array([_single(score) for score in z]))
+        y = np.clip(point.y, -self.limit, self.limit)
+        return Point(subject, _member(subject.scores, z), _member(subject.labels, y))
 
 
 @lru_cache(maxsize=4)
@@ -95,24 +117,9 @@ def shared(sample: Sample) -> Sample:
     return sample
 
 
-@composite
-def _points(draw: DrawFn, subjects: Sequence[Subject], limit: float) -> Point:
-    powers = sorted(range(-8, int(log2(limit)) + 1), key=abs)
-
-    def number(centre: float = 0.0) -> float:
-        return max(-limit, min(centre + draw(numbers(powers)), limit))
-
-    subject = choose(draw, subjects)
-    if subject.classes:
-        scores = [_single(number()) for _ in range(subject.classes)]
-        return Point(subject, np.array(scores), choose(draw, range(subject.classes)))
-    labels = subject.labels
-    y = _member(labels, choose(draw, labels.points) if labels.points else number())
-    z = number(y if labels == REAL and one_in(draw, 2) else 0.0)
-    return Point(subject, _member(subject.scores, z), y)
-
-
-def _at_scores(subject: Subject, scores: Iterable[float], labels: Sequence[Any]) -> Iterator[Point]:
+def _at_scores(
+    subject: Subject, scores: Iterable[float], labels: Sequence[float]
+) -> Iterator[Point]:
     for score, y in product(scores, labels):
         if subject.classes:
             first, spread = np.eye(subject.classes)[0], np.linspace(1, -1, subject.classes)
@@ -122,11 +129,11 @@ def _at_scores(subject: Subject, scores: Iterable[float], labels: Sequence[Any])
             yield Point(subject, _member(subject.scores, score), y)
 
 
-def _near_seams(subject: Subject, y: float, limit: float) -> list[float]:
-    """A seam tends to lie a constant of the formula away from 0, or from the label."""
+def _at_constants(subject: Subject, y: float, limit: float) -> list[float]:
+    """Seams and bends tend to lie a constant of the formula away from 0, or from the label."""
     if subject.classes:
         return []
-    constants = [*subject.general.formula.expression.atoms(Rational), *subject.values.values()]
+    constants = [*subject.formula.expression.atoms(Rational), *subject.values.values()]
     sizes = sorted({0.0, *(abs(float(each)) for each in constants if abs(each) <= limit)})
     centres = (0.0, y) if subject.labels == REAL else (0.0,)
     steps = product(centres, sizes[:_MOST_CONSTANTS], (1, -1, 0.5, -0.5, 2, -2))

@@ -6,15 +6,13 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from derive.formula.domains import REAL
-from verify.auditing.calling import ResultError, complaint_of, labels_for, numbers
+from verify.auditing.user_code import ResultError, complaint_of, labels_for, numbers
 from verify.core import Array
 from verify.trials.examples import Point
 from verify.trials.subject import Subject, inside
-
-ORDERS = {"value": 0, "derivative": 1, "second_derivative": 2}
-SYMBOLS = ("ℓ", "ℓ′", "ℓ″")
 
 Call = Callable[[Subject, Any, Any], Any]  # takes scores and labels, and may do or raise anything
 
@@ -22,9 +20,9 @@ Call = Callable[[Subject, Any, Any], Any]  # takes scores and labels, and may do
 @dataclass(frozen=True)
 class Claim:
     name: str
-    order: int
+    order: int  # of the derivative
     call: Call
-    dtype: Any = np.float64
+    dtype: DTypeLike = np.float64
     diagonal: bool = False  # of a multiclass ℓ″
     one_hot: bool = False  # whether multiclass labels go in as rows
     on_swapping: str = ""  # what to tell a caller whose arguments are the other way round
@@ -36,8 +34,9 @@ class Claim:
             groups.setdefault(point.subject, []).append(index)
         values = np.empty((len(points), *self.shape(points[0].subject)))
         for subject, members in groups.items():
-            z, y = zip(*((points[index].z, points[index].y) for index in members), strict=True)
-            values[members] = self._on_rows(subject, np.array(z), np.array(y))
+            z = np.array([points[index].z for index in members])
+            y = np.array([points[index].y for index in members])
+            values[members] = self._on_rows(subject, z, y)
         return values
 
     def shape(self, subject: Subject) -> tuple[int, ...]:

@@ -1,26 +1,29 @@
-"""Two ways to confirm a guess at a mistake: it explains the wrong values, or it repairs them."""
+"""The part of a comparison on which a guess at the mistake is tested.
+
+A guess is confirmed if it explains the wrong values, or if undoing it repairs them.
+"""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from verify.auditing.claims import Claim
-from verify.auditing.evidence import Evidence
+from verify.auditing.comparison import Comparison
+from verify.auditing.pointwise_claim import Claim
 from verify.core import Array
+from verify.trials.subject import Subject
 
 FEWEST = 4  # failing points: any fewer would fit a pattern by chance
 _MOST = 60
 
 
 @dataclass(frozen=True)
-class Clues:
-    whole: Evidence
-    moderate: Evidence  # where rounding blurs nothing
-    wrong: Evidence  # the simplest of the points at which the claim is finite and wrong
+class Symptoms:
+    whole: Comparison
+    moderate: Comparison  # where rounding blurs nothing
+    wrong: Comparison  # the simplest of the points at which the claim is finite and wrong
 
     @classmethod
-    def of(cls, whole: Evidence) -> "Clues":
+    def of(cls, whole: Comparison) -> "Symptoms":
         wrong = whole.among(whole.wrong & whole.moderate) or whole.among(whole.wrong)
         moderate = whole.among(whole.moderate)[: 3 * _MOST]
         # Where every value is NaN there is no pattern to see, but a repair may still work.
@@ -31,8 +34,8 @@ class Clues:
         return self.whole.claim
 
     @property
-    def subject(self) -> Any:
-        return self.whole.points[0].subject
+    def subject(self) -> Subject:
+        return self.whole.subject
 
     def explained_by(self, values: Array) -> bool:
         """Whether the wrong values are these. Some may lie on kinks, which have two truths."""
