@@ -13,6 +13,8 @@ from verify.core.compiled.llvm.vectors import WORD, Vectors
 FAST: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc"}}
 # For inner functions. They allocate nothing, and reference counts would cost more than they do.
 lean = njit(no_cpython_wrapper=True, _nrt=False, **FAST)
+# For long ones with one caller: Numba optimises a function anew in each that calls it.
+inlined = njit(inline="always")
 
 
 @intrinsic

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from verify.core.compiled.llvm.native import lean
+from verify.core.compiled.llvm.native import inlined, lean
 from verify.core.compiled.sweep import sparse
 from verify.core.compiled.sweep.dense import add_product
 
@@ -12,7 +12,7 @@ from verify.core.compiled.sweep.dense import add_product
 RUNS = 16
 
 
-@lean
+@inlined
 def load_scores(lines: Any, W: Any, bias: int, X: Any, start: int, count: int, order: Any) -> None:
     for k in range(len(W)):
         fill(lines[k], W[k, 0] if bias else 0.0, count)
@@ -25,7 +25,7 @@ def load_scores(lines: Any, W: Any, bias: int, X: Any, start: int, count: int, o
         add_product(lines, W[:, bias:], None, X[start : start + count].T, None)
 
 
-@lean
+@inlined
 def add_gradient(
     G: Any, bias: int, slopes: Any, X: Any, start: int, count: int, order: Any, ahead: int
 ) -> None:
@@ -49,7 +49,7 @@ def first_runs(X: Any, start: int, count: int) -> tuple[int, int, int]:
     return np.int64(X.ctypes.data) + start * X.strides[0], stride, min(X.shape[1], RUNS, count)
 
 
-@lean
+@inlined
 def add_gram(H: Any, d: Any, X: Any, start: int, rows: Any) -> None:
     """The upper triangle, for dense data. It needs contiguous rows, and copies them if it must."""
     if not isinstance(X, tuple):
