@@ -5,22 +5,23 @@ ask whether a tanh is real. So symbols carry no assumptions, and each function t
 decide or spoil has an inert head of our own.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial, reduce
+from functools import cache, lru_cache, partial
+from inspect import signature
 from typing import Any
 
 import sympy
 from flint import arb, arb_series
-from sympy import Expr, Function, Integer, Symbol, atan, erf, exp, log, pi, sqrt
+from sympy import Expr, Function, Symbol, atan, erf, exp, log, oo, pi, sqrt
 
 from derive.formula.domains import NAMED, REAL, Domain
 
 z = Symbol("z")
 y = Symbol("y")
 
-_SLOPES_OF_A_SWITCH = 3
+SLOPES_OF_A_SWITCH = 3  # how many are consulted, at a seam, for the case that comes next
 
 
 class branch(Function):
@@ -61,7 +62,7 @@ class _settled(branch):
 
 def _case_to_the_right(x: Symbol, switch: Expr, negative: Expr, zero: Expr, positive: Expr) -> Expr:
     """Where the switch is zero, its own slopes say which case comes next."""
-    for order in range(_SLOPES_OF_A_SWITCH, 0, -1):
+    for order in range(SLOPES_OF_A_SWITCH, 0, -1):
         zero = _settled(switch.diff(x, order), negative, zero, positive)
     return _settled(switch, negative, zero, positive)
 
@@ -83,18 +84,6 @@ def _with_branches(expression: Expr, build: Callable[..., Expr]) -> Expr:
         return head(*map(rebuilt, part.args)) if part.args else part
 
     return rebuilt(expression)
-
-
-def unseen_gaps(expression: Expr, x: Symbol) -> Iterator[Expr]:
-    """Where a switch is too flat for its slopes to pick a case, these are 0 if the cases agree."""
-    for seam in sympy.ordered(unfold(expression).atoms(branch)):
-        switch, negative, zero, positive = seam.args
-        slopes = [switch.diff(x, order) for order in range(_SLOPES_OF_A_SWITCH + 1)]
-        if slopes[-1] == 0:  # a cubic that flat is constant
-            continue
-        for gap in (negative - zero, positive - zero):
-            for part in (gap, gap.diff(x)):
-                yield reduce(lambda rest, s: branch(s, 0, rest, 0), reversed(slopes), part)
 
 
 def _is_stepwise(expression: Expr) -> bool:
@@ -129,15 +118,8 @@ class Inert(Function):
 
 
 def _inert(name: str) -> Any:
+    """A new head. Bind it to the same name in this module, which is where pickle looks."""
     return sympy.FunctionClass(name, (Inert,), {"__module__": __name__})
-
-
-erfc, Phi, sigmoid, logit = map(_inert, ["erfc", "Phi", "sigmoid", "logit"])
-sinh, cosh, tanh = map(_inert, ["sinh", "cosh", "tanh"])
-softplus, log1p, expm1 = map(_inert, ["softplus", "log1p", "expm1"])
-absolute, sign, maximum, minimum = map(_inert, ["absolute", "sign", "maximum", "minimum"])
-clip, where, both, either = map(_inert, ["clip", "where", "both", "either"])
-less, at_most, equals = map(_inert, ["less", "at_most", "equals"])
 
 
 @dataclass(frozen=True)
@@ -149,22 +131,26 @@ class Row:
     """
 
     head: Any
-    latex: str
-    numpy: str | None = None
+    numpy: str
     meaning: Any = None
     derivative: Any = None
     ball: Any = None
     series: Callable[[arb_series], arb_series] | None = None
-    domain: Domain = REAL
+    domain: Domain = REAL  # an open interval
     range: Domain = REAL
-    arity: int = 1
+    rises: bool = False  # strictly, from one end of `range` to the other
+    latex: str | None = None  # if not its name, upright
 
     @property
     def piecewise(self) -> bool:
         return self.derivative is None
 
+    @property
+    def arity(self) -> int:
+        return len(signature(self.meaning).parameters) if self.piecewise else 1
 
-def _open(low: Any, high: Any) -> Domain:
+
+def _open(low: int | Expr, high: int | Expr) -> Domain:
     return Domain(sympy.S(low), sympy.S(high))
 
 
@@ -181,58 +167,62 @@ _POSITIVE = NAMED["positive"]
 
 # fmt: off
 FUNCTIONS: dict[str, Row] = {
-    "exp": Row(exp, r"\exp", "np.exp", derivative=exp,
-               ball=arb.exp, series=arb_series.exp, range=_POSITIVE),
-    "log": Row(log, r"\log", "np.log", derivative=lambda u: 1 / u,
-               ball=arb.log, series=arb_series.log, domain=_POSITIVE),
-    "atan": Row(atan, r"\arctan", "np.arctan", derivative=lambda u: 1 / (1 + u**2),
-                ball=arb.atan, series=arb_series.atan, range=_open(-pi / 2, pi / 2)),
-    "erf": Row(erf, r"\operatorname{erf}", "special.erf",
-               derivative=lambda u: 2 * exp(-(u**2)) / sqrt(pi),
-               ball=arb.erf, series=arb_series.erf, range=_open(-1, 1)),
-    "erfc": Row(erfc, r"\operatorname{erfc}", "special.erfc",
-                derivative=lambda u: -2 * exp(-(u**2)) / sqrt(pi),
-                ball=_by_ends(arb.erfc), series=_erfc_series, range=_open(0, 2)),
-    "log1p": Row(log1p, r"\operatorname{log1p}", "np.log1p", lambda u: log(1 + u),
-                 lambda u: 1 / (1 + u), arb.log1p, domain=Domain(Integer(-1))),
-    "expm1": Row(expm1, r"\operatorname{expm1}", "np.expm1", lambda u: exp(u) - 1,
-                 exp, _by_ends(arb.expm1), range=Domain(Integer(-1))),
-    "sinh": Row(sinh, r"\sinh", "np.sinh", lambda u: (exp(u) - exp(-u)) / 2, cosh, arb.sinh),
-    "cosh": Row(cosh, r"\cosh", "np.cosh", lambda u: (exp(u) + exp(-u)) / 2, sinh, arb.cosh,
-                range=Domain(Integer(1), low_closed=True)),
-    "tanh": Row(tanh, r"\tanh", "np.tanh", lambda u: (exp(2 * u) - 1) / (exp(2 * u) + 1),
-                lambda u: 1 / cosh(u) ** 2, arb.tanh, range=_open(-1, 1)),
-    "sigmoid": Row(sigmoid, r"\sigma", "special.expit", lambda u: 1 / (1 + exp(-u)),
-                   lambda u: sigmoid(u) * sigmoid(-u), lambda b: 1 / (1 + (-b).exp()),
-                   range=_open(0, 1)),
-    "logit": Row(logit, r"\operatorname{logit}", "special.logit", lambda u: log(u / (1 - u)),
-                 lambda u: 1 / (u * (1 - u)), lambda b: (b / (1 - b)).log(), domain=_open(0, 1)),
-    "softplus": Row(softplus, r"\operatorname{softplus}", "special.softplus",
-                    lambda u: log(1 + exp(u)), sigmoid, lambda b: b.exp().log1p(),
-                    range=_POSITIVE),
-    "Phi": Row(Phi, r"\Phi", "special.ndtr", lambda u: erfc(-u / sqrt(2)) / 2,
-               lambda u: exp(-(u**2) / 2) / sqrt(2 * pi),
-               lambda b: (-b / arb(2).sqrt()).erfc() / 2, range=_open(0, 1)),
+    "exp": Row(exp, "np.exp", derivative=exp, ball=arb.exp, series=arb_series.exp,
+        range=_POSITIVE, rises=True, latex=r"\exp"),
+    "log": Row(log, "np.log", derivative=lambda u: 1 / u, ball=arb.log, series=arb_series.log,
+        domain=_POSITIVE, rises=True, latex=r"\log"),
+    "atan": Row(atan, "np.arctan", derivative=lambda u: 1 / (1 + u**2),
+        ball=arb.atan, series=arb_series.atan,
+        range=_open(-pi / 2, pi / 2), rises=True, latex=r"\arctan"),
+    "erf": Row(erf, "special.erf", derivative=lambda u: 2 * exp(-(u**2)) / sqrt(pi),
+        ball=arb.erf, series=arb_series.erf, range=_open(-1, 1), rises=True),
+    "erfc": Row(erfc := _inert("erfc"), "special.erfc",
+        derivative=lambda u: -2 * exp(-(u**2)) / sqrt(pi),
+        ball=_by_ends(arb.erfc), series=_erfc_series, range=_open(0, 2)),
 
-    "abs": Row(absolute, r"\operatorname{abs}", "np.abs", lambda u: branch(u, -u, u, u),
-               range=NAMED["nonnegative"]),
-    "sign": Row(sign, r"\operatorname{sign}", "np.sign", lambda u: branch(u, -1, 0, 1),
-                range=Domain.of(-1, 0, 1)),
-    "max": Row(maximum, r"\max", "np.maximum", lambda a, b: branch(a - b, b, a, a), arity=2),
-    "min": Row(minimum, r"\min", "np.minimum", lambda a, b: branch(a - b, a, b, b), arity=2),
-    "clip": Row(clip, r"\operatorname{clip}", "np.clip",
-                lambda u, low, high: minimum(maximum(u, low), high), arity=3),
-    "where": Row(where, r"\operatorname{where}", "np.where",
-                 lambda test, a, b: branch(test, a, b, a), arity=3),
+    "log1p": Row(log1p := _inert("log1p"), "np.log1p", lambda u: log(1 + u),
+        derivative=lambda u: 1 / (1 + u), ball=arb.log1p, domain=_open(-1, oo), rises=True),
+    "expm1": Row(expm1 := _inert("expm1"), "np.expm1", lambda u: exp(u) - 1,
+        derivative=exp, ball=_by_ends(arb.expm1), range=_open(-1, oo), rises=True),
+    "sinh": Row(sinh := _inert("sinh"), "np.sinh", lambda u: (exp(u) - exp(-u)) / 2,
+        derivative=lambda u: FUNCTIONS["cosh"].head(u), ball=arb.sinh, rises=True, latex=r"\sinh"),
+    "cosh": Row(cosh := _inert("cosh"), "np.cosh", lambda u: (exp(u) + exp(-u)) / 2,
+        derivative=sinh, ball=arb.cosh, range=Domain.between(1, oo), latex=r"\cosh"),
+    "tanh": Row(tanh := _inert("tanh"), "np.tanh", lambda u: (exp(2 * u) - 1) / (exp(2 * u) + 1),
+        derivative=lambda u: 1 / cosh(u) ** 2, ball=arb.tanh,
+        range=_open(-1, 1), rises=True, latex=r"\tanh"),
+    "sigmoid": Row(sigmoid := _inert("sigmoid"), "special.expit", lambda u: 1 / (1 + exp(-u)),
+        derivative=lambda u: sigmoid(u) * sigmoid(-u), ball=lambda b: 1 / (1 + (-b).exp()),
+        range=_open(0, 1), rises=True, latex=r"\sigma"),
+    "logit": Row(logit := _inert("logit"), "special.logit", lambda u: log(u / (1 - u)),
+        derivative=lambda u: 1 / (u * (1 - u)), ball=lambda b: (b / (1 - b)).log(),
+        domain=_open(0, 1), rises=True),
+    "softplus": Row(softplus := _inert("softplus"), "special.softplus", lambda u: log(1 + exp(u)),
+        derivative=sigmoid, ball=lambda b: b.exp().log1p(), range=_POSITIVE, rises=True),
+    "Phi": Row(Phi := _inert("Phi"), "special.ndtr", lambda u: erfc(-u / sqrt(2)) / 2,
+        derivative=lambda u: exp(-(u**2) / 2) / sqrt(2 * pi),
+        ball=lambda b: (-b / arb(2).sqrt()).erfc() / 2,
+        range=_open(0, 1), rises=True, latex=r"\Phi"),
+
+    "abs": Row(absolute := _inert("absolute"), "np.abs", lambda u: branch(u, -u, u, u),
+        range=NAMED["nonnegative"]),
+    "sign": Row(sign := _inert("sign"), "np.sign", lambda u: branch(u, -1, 0, 1),
+        range=Domain.of(-1, 0, 1)),
+    "max": Row(maximum := _inert("maximum"), "np.maximum", lambda a, b: branch(a - b, b, a, a),
+        latex=r"\max"),
+    "min": Row(minimum := _inert("minimum"), "np.minimum", lambda a, b: branch(a - b, a, b, b),
+        latex=r"\min"),
+    "clip": Row(clip := _inert("clip"), "np.clip",
+        lambda u, low, high: minimum(maximum(u, low), high)),
+    "where": Row(where := _inert("where"), "np.where", lambda test, a, b: branch(test, a, b, a)),
 
     # A condition is 1 where it holds and 0 elsewhere.
-    "<": Row(less, "<", "np.less", lambda a, b: branch(a - b, 1, 0, 0), arity=2),
-    "<=": Row(at_most, r"\le", "np.less_equal", lambda a, b: branch(a - b, 1, 1, 0), arity=2),
-    "==": Row(equals, "=", "np.equal", lambda a, b: branch(a - b, 0, 1, 0), arity=2),
-    "and": Row(both, r"\text{ and }", "np.logical_and",
-               lambda a, b: where(a, where(b, 1, 0), 0), arity=2),
-    "or": Row(either, r"\text{ or }", "np.logical_or",
-              lambda a, b: where(a, 1, where(b, 1, 0)), arity=2),
+    "<": Row(less := _inert("less"), "np.less", lambda a, b: branch(a - b, 1, 0, 0)),
+    "<=": Row(at_most := _inert("at_most"), "np.less_equal", lambda a, b: branch(a - b, 1, 1, 0)),
+    "==": Row(equals := _inert("equals"), "np.equal", lambda a, b: branch(a - b, 0, 1, 0)),
+    "and": Row(both := _inert("both"), "np.logical_and", lambda a, b: where(a, where(b, 1, 0), 0)),
+    "or": Row(either := _inert("either"), "np.logical_or",
+        lambda a, b: where(a, 1, where(b, 1, 0))),
 }
 # fmt: on
 

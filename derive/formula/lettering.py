@@ -4,12 +4,20 @@ import re
 import unicodedata
 
 
-def _name_of(letter: str) -> str:
-    name = unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
-    return name.capitalize() if letter.isupper() else name
+def spelled(name: str) -> str:
+    """`name` in plain letters: δ and delta are one name."""
+    letters = []
+    for letter in unicodedata.normalize("NFKC", name):
+        match unicodedata.name(letter, "").split():
+            case ["GREEK", case, "LETTER", word]:
+                word = word.lower().replace("lamda", "lambda")
+                letters.append(word.title() if case == "CAPITAL" else word)
+            case _:
+                letters.append(letter)
+    return "".join(letters)
 
 
-GREEK = {_name_of(letter): letter for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΣΦΨΩ"}
+GREEK = {spelled(letter): letter for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΣΦΨΩ"}
 
 _LOW, _LOWERED = "0123456789+−ijklmnprt", "₀₁₂₃₄₅₆₇₈₉₊₋ᵢⱼₖₗₘₙₚᵣₜ"
 _HIGH, _RAISED = "0123456789⊤", "⁰¹²³⁴⁵⁶⁷⁸⁹ᵀ"

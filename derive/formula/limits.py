@@ -2,10 +2,10 @@
 
 from functools import cache
 
-from sympy import Add, Expr, Mul, Pow, Rational, Symbol, log
+from sympy import Add, Expr, Mul, Pow, Rational, Symbol, exp, log
 
 from derive.errors import Place
-from derive.formula.language import unfold
+from derive.formula.language import Row, elementary, unfold, z
 
 MOST_OPERATIONS = 2000
 MOST_UNFOLDED_OPERATIONS = 100_000
@@ -16,6 +16,9 @@ LARGEST_CONSTANT_EXPONENT = 10**6
 DEEPEST_CONSTANT = 6  # SymPy evaluates constants, in a time that doubles with each level
 HIGHEST_DERIVATIVE = 4
 _FINEST_ROOT_OF_A_NUMBER = 10**4
+
+_TOO_LONG = f"This makes a number of over {MOST_DIGITS} digits, the limit."
+_TOO_HIGH = f"A power may be at most {LARGEST_POWER} in size."
 
 
 def _digits(number: Rational) -> float:
@@ -33,34 +36,37 @@ def check_numbers(expression: Expr, place: Place) -> None:
     for term in Add.make_args(expression):
         for factor in Mul.make_args(term):
             if factor.is_Rational and _digits(factor) > MOST_DIGITS:
-                raise place.error(f"This makes a number of over {MOST_DIGITS} digits, the limit.")
+                raise place.error(_TOO_LONG)
             if factor.is_Pow and factor.exp.is_Rational and abs(factor.exp) > LARGEST_POWER:
-                raise place.error(f"A power may be at most {LARGEST_POWER} in size.")
+                raise place.error(_TOO_HIGH)
 
 
 def check_power(base: Expr, exponent: Expr, place: Place) -> None:
     """SymPy works out powers of rationals at once, and in full."""
     power = exponent.as_coeff_Add()[0]
     if abs(power) > LARGEST_POWER:
-        raise place.error(f"A power may be at most {LARGEST_POWER} in size.")
+        raise place.error(_TOO_HIGH)
     for factor in Mul.make_args(base):
         number, inner = factor.args if isinstance(factor, Pow) else (factor, 1)
         if not (number.is_Rational and abs(number) not in (0, 1)):
             continue
         if _digits(number) * abs(power) > 2 * MOST_DIGITS:
-            raise place.error(f"This makes a number of over {MOST_DIGITS} digits, the limit.")
+            raise place.error(_TOO_LONG)
         if (power * inner).as_coeff_Mul()[0].q > _FINEST_ROOT_OF_A_NUMBER:
             raise place.error("Round this power of a number to four decimals, the limit.")
     if base.is_number and base != 0:
         _check_constant(exponent * log(abs(base), evaluate=False), place)
 
 
-def check_exponent(argument: Expr, place: Place) -> None:
+def check_argument(function: Row, argument: Expr, place: Place) -> None:
     """For exp and the functions built on it. SymPy turns exp(k*log(b)) into b^k."""
+    if function.piecewise or not elementary(function.head(z)).has(exp):
+        return
     for term in Add.make_args(argument):
         power, rest = term.as_coeff_Mul()
-        for logarithm in rest.atoms(log) if rest.is_number else {rest} & rest.atoms(log):
-            check_power(logarithm.args[0], power, place)
+        for logarithm in rest.atoms(log):
+            if rest.is_number or rest == logarithm:
+                check_power(logarithm.args[0], power, place)
     _check_constant(argument, place)
 
 

@@ -91,7 +91,7 @@ class _Latex(Typesetter):
         return rf"\text{{{text}}}"
 
     def head(self, function: type) -> str:
-        return ROWS[function].latex.replace("operatorname", "mathrm")  # which GitHub refuses
+        return ROWS[function].latex or respelled(NAMES[function])  # GitHub refuses \operatorname
 
     def brackets(self, inside: str, pair: str = "()") -> str:
         if any(tall in inside for tall in (r"\frac", r"\sum", r"\begin", r"\left", "^")):

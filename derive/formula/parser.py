@@ -3,29 +3,16 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
 
-from sympy import Abs, Add, E, Expr, Pow, Rational, S, Symbol, count_ops, oo, ordered
+from sympy import Abs, Add, E, Expr, Rational, S, Symbol, count_ops, oo
 
 from derive.errors import FormulaError, Place, suggestion
 from derive.formula import limits
 from derive.formula.domains import exact
-from derive.formula.language import (
-    FUNCTIONS,
-    absolute,
-    at_most,
-    both,
-    branch,
-    either,
-    equals,
-    from_the_right,
-    less,
-    unfold,
-    unseen_gaps,
-    where,
-)
+from derive.formula.language import FUNCTIONS, absolute, at_most, both, either, equals, less, where
+from derive.formula.seams import slope_conditions
 from derive.formula.syntax import COMPARISONS, DEEPEST_NESTING, Node, statements, too_deep
-from derive.formula.vocabulary import ALIASES, CONSTANTS, FUNCTION_NAMES, SHORTHANDS
+from derive.formula.vocabulary import ALIASES, ARGUMENTS, ARITIES, CONSTANTS, SHORTHANDS
 
 _COMPARE: dict[str, Callable[[Expr, Expr], Expr]] = {
     "<": less,
@@ -36,7 +23,6 @@ _COMPARE: dict[str, Callable[[Expr, Expr], Expr]] = {
     "!=": lambda a, b: equals(equals(a, b), 0),
 }
 _HOLDS = {">": Rational.__gt__, ">=": Rational.__ge__, "!=": Rational.__ne__, "=": Rational.__eq__}
-_EXPONENTIALS = ("exp", "sinh", "cosh", "tanh", "expm1", "sigmoid", "softplus")
 
 
 @dataclass(frozen=True)
@@ -92,6 +78,8 @@ class _Scope:
 
 
 class _Builder:
+    """Builds each kind of `Node` in the method of that name, and notes what it requires."""
+
     def __init__(self, names: Mapping[str, Expr] | None) -> None:
         self.names = names
         self.requirements: dict[tuple[Expr, str, Expr], Requirement] = {}
@@ -132,7 +120,7 @@ class _Builder:
             return self.names[name]
         if name in CONSTANTS:
             return CONSTANTS[name]
-        if name in FUNCTION_NAMES:
+        if name in ARITIES:
             raise node.place.error(f"{name} is a function. Write {name}(…).")
         if self.names is None and name.isascii() and name not in ("inf", "oo", "nan"):
             self.used.add(name)
@@ -147,9 +135,9 @@ class _Builder:
 
     def prefix(self, node: Node, scope: _Scope) -> Expr:
         operand = self.build(node.operands[0], scope)
-        return (
-            equals(operand, 0) if node.text == "not" else -operand if node.text == "-" else operand
-        )
+        if node.text == "not":
+            return equals(operand, 0)
+        return -operand if node.text == "-" else operand
 
     def chain(self, node: Node, scope: _Scope) -> Expr:
         first, *links = node.operands
@@ -165,7 +153,7 @@ class _Builder:
         if node.text in COMPARISONS:
             pairs = zip(signs, [left, *rights], rights, strict=False)
             return reduce(both, (_COMPARE[sign](a, b) for sign, a, b in pairs))
-        if node.text in "+-":
+        if node.text in ("+", "-"):
             return Add(left, *(-r if s == "-" else r for s, r in zip(signs, rights, strict=True)))
         for link, right in zip(links, rights, strict=True):
             if link.text == "/":
@@ -180,9 +168,9 @@ class _Builder:
             return self.build(operands[0], scope)
         self.check_call(name, node, scope)
         if name in SHORTHANDS:
-            arguments = {k: (operand, scope) for k, operand in zip("ab", operands, strict=False)}
-            inner = replace(scope, definitions=arguments, shorthand=node.place)
-            return self.build(statements(SHORTHANDS[name])[0][1], inner)
+            arguments = {a: (tree, scope) for a, tree in zip(ARGUMENTS, operands, strict=False)}
+            [(_, body)] = statements(SHORTHANDS[name])
+            return self.build(body, replace(scope, definitions=arguments, shorthand=node.place))
         if name == "where":
             test = self.build(operands[0], scope)
             yes = self.guarded(operands[1], scope.given(test))
@@ -198,14 +186,12 @@ class _Builder:
         return self.apply(name, built, scope, node.place)
 
     def check_call(self, name: str, node: Node, scope: _Scope) -> None:
-        if name not in FUNCTION_NAMES:
+        if name not in ARITIES:
             if name in {*(self.names or ()), *scope.definitions} or len(name) == 1:
                 raise node.place.error(f"{name} is not a function. To multiply, write {name}*(…).")
-            offer = suggestion(name, FUNCTION_NAMES) or f" Choose from {_listed(FUNCTION_NAMES)}."
+            offer = suggestion(name, ARITIES) or f" Choose from {' '.join(sorted(ARITIES))}."
             raise node.place.error(f"There is no function {name}.{offer}")
-        counts: dict[str, Any] = {"pow": [2], "diff": [2, 3], "logaddexp": [2], "hypot": [2]}
-        counts |= dict.fromkeys(("max", "min"), range(2, limits.MOST_OPERATIONS))
-        allowed = counts.get(name) or [FUNCTIONS[name].arity if name in FUNCTIONS else 1]
+        allowed = ARITIES[name]
         if len(node.operands) not in allowed:
             wanted = "1 argument" if allowed[0] == 1 else f"{allowed[0]} arguments"
             raise node.place.error(f"{name} takes {wanted}, and has {len(node.operands)}.")
@@ -221,8 +207,7 @@ class _Builder:
             self.require(arguments[0] - row.domain.low, ">", scope, place)
         if row.domain.high != oo:
             self.require(row.domain.high - arguments[0], ">", scope, place)
-        if name in _EXPONENTIALS:
-            limits.check_exponent(arguments[0], place)
+        limits.check_argument(row, arguments[0], place)
         result = row.head(*arguments)
         if row.piecewise:
             limits.check_cases(result, place)
@@ -257,22 +242,10 @@ class _Builder:
         for _ in range(order):
             self.count(count_ops(f))
             limits.check_derivatives(f, x, place)
-            slope, mirror = f.diff(x), {x: -x}
+            slope = f.diff(x)
             limits.check_cases(slope, place)
-            if unfold(f).has(branch):
-                mirrored = f.xreplace(mirror)
-                for here, beside in (
-                    (f, from_the_right(f, x)),
-                    (f, from_the_right(mirrored, x).xreplace(mirror)),
-                    (slope, -mirrored.diff(x).xreplace(mirror)),
-                ):
-                    self.require(here - beside, "=", scope, place)
-                for gap in unseen_gaps(f, x):
-                    self.require(gap, "=", scope, place)
-            else:  # a root may have no slope at 0, and what follows could cancel that hole
-                for power in ordered(slope.atoms(Pow)):
-                    if power.exp.is_Rational and power.exp < 0:
-                        self.require(power.base, "!=", scope, place)
+            for expression, op in slope_conditions(f, slope, x):
+                self.require(expression, op, scope, place)
             f = slope
         return f
 
@@ -294,7 +267,3 @@ def _real(expression: Expr, place: Place) -> Expr:
 
 def _no_value(place: Place) -> FormulaError:
     return place.error("This part of the formula has no real value.")
-
-
-def _listed(names: set[str]) -> str:
-    return " ".join(sorted(names))

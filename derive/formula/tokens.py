@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from derive.errors import FormulaError, Place
+from derive.formula.lettering import spelled
 
 LONGEST_TEXT = 4000
 
@@ -63,16 +64,3 @@ def _tokens_of(match: re.Match[str], place: Place) -> Iterator[Token]:
     else:
         sign = _SIGNS.get(match[0], match[0])
         yield Token(sign, sign, place)
-
-
-def spelled(name: str) -> str:
-    """`name` in plain letters: δ and delta are one name."""
-    letters = []
-    for letter in unicodedata.normalize("NFKC", name):
-        match unicodedata.name(letter, "").split():
-            case ["GREEK", case, "LETTER", word]:
-                word = word.lower().replace("lamda", "lambda")
-                letters.append(word.title() if case == "CAPITAL" else word)
-            case _:
-                letters.append(letter)
-    return "".join(letters)

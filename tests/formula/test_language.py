@@ -1,13 +1,18 @@
 """Every row of the language's table agrees with itself, so a new row needs no new test."""
 
+import pickle
+
 import numpy as np
 import pytest
 from scipy import special
-from sympy import Rational
+from sympy import Rational, symbols
 
+import derive
 from derive.balls.evaluation import ball, enclose, precision, taylor
 from derive.formula.language import FUNCTIONS, differentiate, z
+from derive.formula.notation import plain
 from derive.formula.parser import parse
+from derive.formula.vocabulary import ARGUMENTS, ARITIES, SHORTHANDS
 
 POINTS = [Rational(n, 4) for n in (-9, -3, 0, 1, 3, 11)]
 SMOOTH = [name for name, row in FUNCTIONS.items() if not row.piecewise]
@@ -36,6 +41,32 @@ def test_the_numpy_form_agrees_with_the_balls(name):
         with precision(128):
             exact = float(enclose(row.head(z, *others), {z: ball(point)}))
         assert numeric(*map(float, [point, *others])) == pytest.approx(exact, rel=1e-14, abs=0)
+
+
+@pytest.mark.parametrize("name", [name for name in SMOOTH if FUNCTIONS[name].rises])
+def test_a_function_said_to_rise_does_so_across_its_range(name):
+    row = FUNCTIONS[name]
+    assert derive.equal(f"sign({plain(row.derivative(z))})", "1", scores=row.domain)
+    for end, limit, inward in (
+        (row.domain.low, row.range.low, 1),
+        (row.domain.high, row.range.high, -1),
+    ):
+        near = end + Rational(inward, 10**9) if end.is_finite else -inward * Rational(10**9)
+        with precision(128):
+            value = float(enclose(row.head(z), {z: ball(near)}))
+        assert np.tanh(value) == pytest.approx(np.tanh(float(limit)), abs=1e-8)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_call_pickles(name):
+    call = FUNCTIONS[name].head(*symbols("a b c")[: FUNCTIONS[name].arity])
+    assert pickle.loads(pickle.dumps(call)) == call
+
+
+@pytest.mark.parametrize("name", SHORTHANDS)
+def test_a_shorthand_is_its_formula(name):
+    arguments = ", ".join(ARGUMENTS[: ARITIES[name][0]])
+    assert parse(f"{name}({arguments})").expression == parse(SHORTHANDS[name]).expression
 
 
 def test_a_second_derivative_through_nested_seams_is_the_one_from_the_right():
