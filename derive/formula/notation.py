@@ -6,13 +6,14 @@ from itertools import pairwise
 from typing import Any
 
 import sympy
-from sympy import Basic, Expr, Float, Piecewise, Rational, S
+from sympy import Basic, Expr, Float, Mul, Piecewise, Rational, S, Symbol
 from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
 from derive.formula.language import CONDITIONS, ROWS, branch
 from derive.formula.lettering import lettered, respelled, subscript, superscript
-from derive.formula.typesetting import NAMES, Typesetter, as_where, decimal
+from derive.formula.numerals import decimal
+from derive.formula.typesetting import NAMES, Typesetter, as_where
 
 
 def plain(expression: Expr) -> str:
@@ -51,6 +52,14 @@ class _Plain(StrPrinter):
 
     def _print_Rational(self, number: Rational) -> str:
         return decimal(number) or super()._print_Rational(number)
+
+    def _print_Mul(self, product: Expr) -> str:
+        """SymPy would split 1.345 into 269 and 200, so the decimal goes in as a name."""
+        number, rest = product.as_coeff_Mul()
+        if number.is_Rational and (digits := decimal(abs(number))):
+            size = Mul(Symbol(digits), *Mul.make_args(rest), evaluate=False)
+            return "-" * (number.p < 0) + super()._print_Mul(size)
+        return super()._print_Mul(product)
 
     def _print_Exp1(self, _: Expr) -> str:
         return "exp(1)"

@@ -4,11 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import sympy
-from sympy import Add, Expr, Function, Mul, Rational, S, Sum, Symbol, exp, log
+from sympy import Add, Expr, Function, Mul, S, Sum, Symbol, exp, log
 
 from derive.formula import language
 from derive.formula.language import CONDITIONS, FUNCTIONS, ROWS, branch, less, where
 from derive.formula.lettering import lettered
+from derive.formula.numerals import decimal, quotient
 
 NAMES = {row.head: name for name, row in FUNCTIONS.items()}
 _SIGNS = {"<=": "≤", ">=": "≥", "!=": "≠", "==": "="}
@@ -18,14 +19,6 @@ _CONSTANTS = {S.Pi: "π", S.Exp1: "e", S.Infinity: "∞"}
 
 class Phrase(Symbol):
     """Notation of several letters, such as x̊ₚᵀw. It is set last in a product."""
-
-
-def decimal(number: Rational) -> str | None:
-    """1.345 for 269/200. Small fractions, and those with no finite decimal, stay as they are."""
-    if number.q <= 16 or 10**20 % number.q or (number.p == 1 and number.q % 5):
-        return None
-    whole, part = divmod(abs(number.p) * 10**20 // number.q, 10**20)
-    return f"{'-' * (number.p < 0)}{whole}.{part:020}".rstrip("0")
 
 
 def as_where(expression: branch) -> Expr:
@@ -50,7 +43,7 @@ def _is_large(factor: Expr) -> bool:
 def _shared_denominator(terms: list[Expr]) -> int | None:
     """2 for y/2 + 1/2, which reads better as one fraction."""
     numbers, letters = zip(*(term.as_coeff_Mul() for term in terms), strict=True)
-    below = {n.q if n.is_Rational and not decimal(n) else 1 for n in numbers}
+    below = {n.q if n.is_Rational and quotient(abs(n))[1] == n.q else 1 for n in numbers}
     simple = all(letter.is_Atom or letter.is_Function for letter in letters)
     return below.pop() if simple and len(below) == 1 and below != {1} else None
 
@@ -93,7 +86,7 @@ class Typesetter(ABC):
 
     def _atom(self, atom: Expr) -> str:
         if atom.is_Rational and atom.q > 1:
-            return decimal(atom) or self.fraction([S(atom.p)], [S(atom.q)])
+            return decimal(atom) or self._factors(atom)
         if atom.is_Symbol:
             return self.name(lettered(atom.name))
         if atom in _CONSTANTS:
@@ -116,9 +109,8 @@ class Typesetter(ABC):
 
     def _factors(self, product: Expr) -> str:
         number, rest = product.as_coeff_Mul()
-        above, below = [number], []
-        if number.is_Rational and not decimal(number):
-            above, below = [S(number.p)], [S(number.q)]
+        top, bottom = quotient(number) if number.is_Rational else (number, S.One)
+        above, below = [top], [bottom]
         for factor in Mul.make_args(rest):
             if factor.is_Pow and _is_negative(factor.exp):
                 below.append(factor.base**-factor.exp)
@@ -157,7 +149,8 @@ class Typesetter(ABC):
             return self.root(self(base))
         letter = base.is_Atom and not isinstance(base, Phrase) and not base.is_Rational
         call = base.func in ROWS and base.func not in (exp, where)
-        bare = letter or call or (base.is_Integer and base >= 0)
+        numeral = base.is_Rational and base >= 0 and (base.is_Integer or decimal(base))
+        bare = letter or call or numeral
         return self.power(self(base) if bare else self.brackets(self(base)), self(exponent))
 
     def _call(self, call: Expr) -> str:
