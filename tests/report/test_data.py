@@ -44,6 +44,20 @@ def test_three_classes_in_the_target_make_a_multiclass_report(report, tmp_path):
     assert "data-regions" in three.figures
 
 
+def test_a_ridge_gives_separable_data_the_fit_that_train_finds(lossproof, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("t.csv").write_text("a,b,y\n-1,1,0\n-0.5,-1,0\n0.5,1,1\n1,0,1\n", encoding="utf-8")
+    options = "--target=y", "--l2=0.5", "--json"
+    trained = lossproof("train", "t.csv", *options).json
+    result = lossproof("report", "--data=t.csv", "--examples=1", *options).json
+    assert result["data.fit"]["status"] == "converged"
+    for key in ("weights", "cost", "lipschitz", "l2"):
+        assert result["data.fit"][key] == trained[key]
+    assert result["data.descent"]["cost"] == pytest.approx(trained["cost"])
+    assert "--l2 0.5" in result["command"]
+    assert "with a ridge term" in Path("reports/softmax-t-y-l2_0_5/report.md").read_text("utf-8")
+
+
 def test_awkward_names_stay_text_and_the_command_reproduces(lossproof, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     target = r"<script>$\frac{y$"
@@ -64,6 +78,7 @@ def test_awkward_names_stay_text_and_the_command_reproduces(lossproof, tmp_path,
         (["--target", "y"], "--data FILE"),
         (["--data", "absent.csv", "--target", "y"], "absent.csv"),
         (["--examples", "0"], "examples"),
+        (["--l2", "-1"], "0 or more"),
         (["log(z)"], "log"),
     ],
 )
@@ -71,3 +86,13 @@ def test_bad_input_is_refused_and_writes_nothing(lossproof, tmp_path, arguments,
     run = lossproof("report", *arguments, "--out", tmp_path / "out")
     assert (run.status, advice in run.err) == (2, True)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("rows", "advice"),
+    [("1,0,0\n2,0,1\n", "positive weight"), ("1,1,0\n-1e308,1,1\n", "'a' reaches 1e+308")],
+)
+def test_bad_data_is_refused_and_is_no_finding(lossproof, tmp_path, rows, advice):
+    (file := tmp_path / "t.csv").write_text("a,w,y\n" + rows, encoding="utf-8")
+    run = lossproof("report", "--data", file, "--target=y", "--weights=w", "--out", tmp_path)
+    assert (run.status, advice in run.err) == (2, True)

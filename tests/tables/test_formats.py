@@ -1,10 +1,7 @@
-from argparse import ArgumentParser
-
 import numpy as np
 import pandas as pd
 import pytest
 
-from verify.cli.table_options import add_table_options, read_from_options
 from verify.errors import InputError
 from verify.tables import read_dataset
 
@@ -148,26 +145,13 @@ def test_a_table_past_the_limit_is_refused(read):
         read("x," * 20_000 + "y\n")
 
 
-def test_the_command_line_options_reach_the_reader(tmp_path):
+def test_the_command_line_options_reach_the_reader(lossproof, tmp_path):
     (tmp_path / "t.txt").write_text("a, b\tc\td\tw\ty\n1\t2\t0\t3\tu\n4\t5\t0\t6\tv\n")
-    parser = ArgumentParser()
-    add_table_options(parser)
-    flags = [
-        "--target",
-        "y",
-        "--categories",
-        "c",
-        "--weights",
-        "w",
-        "--positive",
-        "u",
-        "--separator",
-        "tab",
-    ]
-    arguments = parser.parse_args([*flags, "--columns", '"a, b"'])
-    data = read_from_options(tmp_path / "t.txt", arguments, None)
-    assert (data.names, data.classes) == (("a, b", "c=5"), ("v", "u"))
-    assert data.sample_weight.tolist() == [3, 6]
+    options = "--target=y", "--categories=c", "--weights=w", "--positive=u", "--separator=tab"
+    at_zero = "--method=gradient", "--steps=0", "--json"
+    fit = lossproof("train", tmp_path / "t.txt", *options, '--columns="a, b"', *at_zero).json
+    assert (list(fit["weights"]), fit["classes"]) == (["bias", "a, b", "c=5"], ["v", "u"])
+    assert fit["error_rate"] == pytest.approx(6 / 9)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import verify
 from verify.cli.options import add_loss_options, loss_from
 from verify.cli.outcome import Outcome, Status, console
-from verify.cli.table_options import add_table_options
+from verify.cli.table_options import L2_HELP, add_table_options, functions_and_data
 from verify.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--data", metavar="FILE", type=Path, help="a CSV or Parquet file (default: built-in data)")
     add("--out", metavar="DIR", type=Path, help="the folder to write (default: under reports/)")
+    add("--l2", type=float, default=0.0, help=L2_HELP)
     add("--examples", type=int, default=50, metavar="N", help="for each property (default: 50)")
     add("--seed", type=int, default=0, help="of the property tests (default: 0)")
     add_table_options(parser)
@@ -42,6 +43,7 @@ def run(arguments: Namespace) -> Outcome:
             loss,
             functions,
             data,
+            l2=arguments.l2,
             command=_command(arguments),
             examples=arguments.examples,
             seed=arguments.seed,
@@ -55,8 +57,6 @@ def run(arguments: Namespace) -> Outcome:
 
 
 def _subject(arguments: Namespace) -> tuple[Any, Any, "Dataset | None"]:
-    from verify.cli.problem import functions_and_data
-
     loss = loss_from(arguments)
     if arguments.data is None:
         if stray := list(_given(arguments, add_table_options)):
@@ -95,6 +95,8 @@ def _folder_name(arguments: Namespace, loss: Any, data: "Dataset | None") -> str
         parts.append(sha256(repr([arguments.loss, *stated]).encode()).hexdigest()[:6])
     if data is not None:
         parts += [arguments.data.stem, data.target]
+    if arguments.l2:
+        parts.append(f"l2={arguments.l2:g}")
     return "-".join(re.sub(r"\W+", "_", part)[:30] for part in parts)
 
 

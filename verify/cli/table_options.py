@@ -4,11 +4,17 @@ import csv
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import verify
+from verify.cli.options import loss_from
+from verify.errors import InputError
 
 if TYPE_CHECKING:
     from verify.core import Domain
     from verify.tables import Dataset
+
+L2_HELP = "the ridge on every weight but the bias (default: 0)"
 
 
 def add_table_options(parser: ArgumentParser) -> None:
@@ -35,11 +41,31 @@ def add_table_options(parser: ArgumentParser) -> None:
     add("--encoding", default="utf-8-sig", help="of a text file (default: UTF-8)")
 
 
-def read_from_options(
-    path: str | Path,
-    arguments: Namespace,
-    labels: "Domain | None",
-    per_row: Sequence[str] = (),
+def functions_and_data(path: Path, arguments: Namespace) -> tuple[Any, "Dataset"]:
+    """The file, read for the stated loss, and the functions that suit what it holds.
+
+    A parameter left free with --range is read from the column of its name.
+    """
+    from verify.core import Multinomial
+
+    is_stated = arguments.labels or arguments.scores or arguments.param or arguments.range
+    functions = verify.functions(loss_from(arguments) if is_stated else arguments.loss)
+    if isinstance(functions, Multinomial):
+        return functions, _read(path, arguments)
+    free = [name for name, value in functions.parameters.items() if value is None]
+    data = _read(path, arguments, functions.declared.labels, free)
+    if len(data.classes) <= 2:
+        return functions(**data.parameters), data
+    if functions.name not in ("softmax", "cross_entropy"):
+        raise InputError(
+            f"{functions.name} is a loss for two classes, and {data.target!r} has "
+            f"{len(data.classes)}. Use multinomial."
+        )
+    return verify.functions("multinomial"), data
+
+
+def _read(
+    path: Path, arguments: Namespace, labels: "Domain | None" = None, per_row: Sequence[str] = ()
 ) -> "Dataset":
     from verify.tables import read_dataset
 

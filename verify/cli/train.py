@@ -3,16 +3,28 @@
 import sys
 import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from math import isfinite
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import verify
 from verify.cli.options import add_loss_options
 from verify.cli.outcome import Outcome, Status
-from verify.cli.table_options import add_table_options
+from verify.cli.table_options import L2_HELP, add_table_options, functions_and_data
 from verify.errors import InputError
+from verify.files import write_atomically
+
+if TYPE_CHECKING:
+    from rich.console import Group
+    from rich.table import Table
+
+    from verify.model import Model
+    from verify.training import Run
 
 SECONDS_BETWEEN_REPORTS = 2.0
+
+_CLASSES_IN_A_TABLE = 3  # so few that no number is broken in a narrow window
+_STYLES = {"converged": "green", "step limit": "yellow", "no minimum": "yellow", "diverged": "red"}
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -21,7 +33,7 @@ def configure(parser: ArgumentParser) -> None:
     add_loss_options(parser, default="softmax", flag="--loss")
     add_table_options(parser)
     add = parser.add_argument_group("training").add_argument
-    add("--l2", type=float, default=0.0, help="the ridge on every weight but the bias (default: 0)")
+    add("--l2", type=float, default=0.0, help=L2_HELP)
     add("--no-bias", dest="bias", action="store_false", help="fit no bias")
     add("--method", choices=("newton", "gradient"), default="newton", help="(default: newton)")
     add("--steps", type=int, help="take exactly this many (default: until it converges)")
@@ -44,37 +56,39 @@ def numbers(text: str) -> list[float]:
 
 
 def run(arguments: Namespace) -> Outcome:
-    from verify.cli.fit import Fit
-    from verify.cli.problem import functions_and_data
-    from verify.files import write_atomically
+    from verify.model import Model
+    from verify.tables.predictions import predictions_csv
 
     out = arguments.out
-    if out and out.exists() and arguments.file.exists() and out.samefile(arguments.file):
-        raise InputError(f"--out {out} would overwrite the data. Choose another name.")
-    if out and out.suffix.lower() in (".parquet", ".pq", ".xlsx", ".xls", ".ods"):
-        raise InputError(f"--out writes CSV. Name it {out.with_suffix('.csv')}.")
+    if out:
+        _require_place_for_csv(out, arguments.file)
     functions, data = functions_and_data(arguments.file, arguments)
-    options = {"sample_weight": data.sample_weight, "bias": arguments.bias, "l2": arguments.l2}
-    finished = verify.train(
-        functions,
-        data.X,
-        data.y,
+    model = Model(functions, data, arguments.l2, arguments.bias)
+    fit = model.train(
         method=arguments.method,
         steps=arguments.steps,
         step_size=arguments.step_size,
         tolerance=arguments.tolerance,
         start=arguments.start,
-        names=data.names,
         progress=_reporter(),
-        **options,
     )
-    fit = Fit(data, functions.problem(data.X, data.y, **options), finished)
     if out:
-        write_atomically({out: fit.predictions_csv()})
-    status = Status.FAILED if finished.status == "diverged" else Status.DONE
-    if finished.status == "step limit" and arguments.steps is None:
+        scores, predicted = model.problem.scores(fit.weights), model.predict(fit.weights)
+        write_atomically({out: predictions_csv(functions, data, scores, predicted)})
+    status = Status.FAILED if fit.status == "diverged" else Status.DONE
+    if fit.status == "step limit" and arguments.steps is None:
         status = Status.UNKNOWN
-    return Outcome(fit.to_json(), fit.display(out), status)
+    results = _results(model, fit)
+    return Outcome(results, _display(model, fit, results, out), status)
+
+
+def _require_place_for_csv(out: Path, data: Path) -> None:
+    from verify.tables.dataset import PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
+
+    if out.exists() and data.exists() and out.samefile(data):
+        raise InputError(f"--out {out} would overwrite the data. Choose another name.")
+    if out.suffix.lower() in (*PARQUET_SUFFIXES, *WORKBOOK_SUFFIXES):
+        raise InputError(f"--out writes CSV. Name it {out.with_suffix('.csv')}.")
 
 
 def _reporter() -> Callable[[int, float], None]:
@@ -88,3 +102,73 @@ def _reporter() -> Callable[[int, float], None]:
             print(f"step {step:,}: cost {cost:.10g}", file=sys.stderr, flush=True)
 
     return report
+
+
+def _results(model: "Model[Any]", fit: "Run") -> dict[str, Any]:
+    data, weights = model.data, fit.weights.tolist()
+    if fit.weights.ndim == 2:
+        weights = [dict(zip(data.classes, row, strict=True)) for row in weights]
+    return {
+        "status": fit.status,
+        "message": fit.message,
+        "loss": model.f.name,
+        "target": data.target,
+        "classes": data.classes,
+        "positive_class": data.classes[1] if len(data.classes) == 2 else None,
+        "rows_read": data.rows_read,
+        "rows_used": data.rows_used,
+        "weights": dict(zip(model.weight_names, weights, strict=True)),
+        "cost": fit.cost,
+        **model.errors(fit.weights),
+        "lipschitz": model.problem.lipschitz(),
+        "l2": model.l2,
+        "steps": fit.steps,
+        "separating": [data.names[j] for j in fit.separating],
+        "redundant": [data.names[j] for j in fit.redundant],
+        "notes": [*data.notes, *fit.notes],
+    }
+
+
+def _display(model: "Model[Any]", fit: "Run", results: dict[str, Any], out: Path | None) -> "Group":
+    from rich.console import Group
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    data, lipschitz = model.data, results["lipschitz"]
+    facts = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
+    facts.add_row("loss", f"{model.f.name}, l2 = {model.l2:g}" if model.l2 else model.f.name)
+    facts.add_row("rows", f"{data.rows_used:,} of {data.rows_read:,}")
+    facts.add_row("cost", f"{fit.cost:.10g}")
+    facts.add_row("errors", _errors_in_words(results, weighted=data.sample_weight is not None))
+    facts.add_row("L", f"{lipschitz:.11g}" if isfinite(lipschitz) else "no finite bound")
+    facts.add_row("status", Text(fit.status, _STYLES[fit.status]))
+    written = [f"Predictions are in {out}."] if out else []
+    weights = _weight_tables(model, fit)
+    return Group(*data.notes, *weights, facts, "", fit.message, *fit.notes, *written)
+
+
+def _errors_in_words(results: dict[str, Any], *, weighted: bool) -> str:
+    if results["classes"]:
+        how = " by weight" if weighted else ""
+        return f"{results['errors']:,} misclassified ({results['error_rate']:.1%}{how})"
+    return (
+        f"mean absolute error {results['mean_absolute_error']:.6g}, "
+        f"root mean square error {results['root_mean_square_error']:.6g}"
+    )
+
+
+def _weight_tables(model: "Model[Any]", fit: "Run") -> Iterator["Table"]:
+    from rich import box
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    headings = model.data.classes if fit.weights.ndim == 2 else ("weight",)
+    weights = fit.weights.reshape(-1, len(headings))
+    for first in range(0, len(headings), _CLASSES_IN_A_TABLE):
+        part = slice(first, first + _CLASSES_IN_A_TABLE)
+        table = Table(Column("input", overflow="fold"), box=box.SIMPLE, pad_edge=False)
+        for name in headings[part]:
+            table.add_column(Text(name), justify="right", overflow="fold", no_wrap=len(name) < 16)
+        for name, row in zip(model.weight_names, weights[:, part], strict=True):
+            table.add_row(Text(name), *(f"{weight:.9g}" for weight in row))
+        yield table

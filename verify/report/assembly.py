@@ -5,9 +5,14 @@ from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
-from verify.core import Multinomial
+import numpy as np
+
+from verify.core import Costs, Multinomial
+from verify.core.parameters import read_l2
+from verify.errors import InputError
 from verify.properties import check
 from verify.report.document import Document, Listing, Section, paragraph
+from verify.report.figures.canvas import LARGEST_DRAWN
 from verify.report.multiclass import multiclass_report
 from verify.report.scalar import scalar_report
 from verify.tables import Dataset
@@ -18,12 +23,19 @@ def build_report(
     functions: Any,
     data: Dataset | None = None,
     *,
+    l2: float = 0.0,
     command: str,
     examples: int,
     seed: int,
     progress: Callable[[str], object] = lambda stage: None,
 ) -> Document:
-    """With no `data`, the examples use built-in data. `command` is what reproduces the report."""
+    """The examples train with the ridge `l2`, on `data` or else on built-in data.
+
+    `command` is what reproduces the report.
+    """
+    l2 = read_l2(l2)
+    if data:
+        _require_usable(functions, data)
     checks = check(
         loss,
         examples=examples,
@@ -33,9 +45,20 @@ def build_report(
     )
     progress("deriving, training and drawing")
     outline: Any = multiclass_report if isinstance(functions, Multinomial) else scalar_report
-    document = outline(loss, functions, checks, data)
+    document = outline(loss, functions, checks, data, l2)
     credit = paragraph("All of the above was computed by lossproof {}, with:", version("lossproof"))
     closing = Section(
         "Reproducing this report", [credit, Listing(command, "shell")], {"command": command}
     )
     return replace(document, sections=[*document.sections, closing])
+
+
+def _require_usable(functions: Costs, data: Dataset) -> None:
+    """Bad data is refused at once. Later, a refusal to train would pass for a fault of the loss."""
+    functions.problem(data.X, data.y, sample_weight=data.sample_weight)
+    for name, values in zip((*data.names, data.target), (*data.X.T, data.y), strict=True):
+        if (largest := np.abs(values).max()) >= LARGEST_DRAWN:
+            raise InputError(
+                f"Column {name!r} reaches {largest:g} in size, which is too large to draw. Rescale "
+                "it, or empty the cell if the number stands for a missing value."
+            )

@@ -24,9 +24,11 @@ from verify.report.sections.properties import properties_section
 from verify.report.sections.tutorial import recipe_section, training_section
 from verify.tables import Dataset
 
+_SMALL_RIDGE = 1e-6  # The built-in classes are separable, so they need one.
+
 
 def multiclass_report(
-    loss: MultinomialLoss, f: Multinomial, checks: Checks, data: Dataset | None
+    loss: MultinomialLoss, f: Multinomial, checks: Checks, data: Dataset | None, l2: float
 ) -> Document:
     proofs, errors = ProofWriter(), _errors(f)
     rows = [
@@ -37,11 +39,11 @@ def multiclass_report(
     where = prose("for three classes with scores $(z, 0, 0)$, the first being the true one")
     sections = [
         verdicts.verdicts_section(loss, rows),
-        *([_on_data(Study("data", f, data))] if data else []),
+        *([_on_data(Study(f, data, l2, name="data"))] if data else []),
         Section("The derivation", [*map(proofs.finding, loss.claims)]),
         code_section(f, errors, where),
         properties_section(checks),
-        *([] if data else _examples(f, proofs)),
+        *([] if data else _examples(f, l2, proofs)),
     ]
     return Document("The multiclass softmax cost", _lead(), sections)
 
@@ -72,8 +74,8 @@ def _errors(f: Multinomial) -> Errors:
     return measure_errors(formula, z, 0.0, generated)
 
 
-def _examples(f: Multinomial, proofs: ProofWriter) -> list[Section]:
-    study = Study("three-classes", f, three_classes())
+def _examples(f: Multinomial, l2: float, proofs: ProofWriter) -> list[Section]:
+    study = Study(f, three_classes(), l2 or _SMALL_RIDGE, name="three-classes")
     best = share_of_class(np.bincount(study.groups).tolist())
     recipe = run_recipe(study.data.X[:, 0])
     return [

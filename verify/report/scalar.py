@@ -26,7 +26,9 @@ from verify.tables import Dataset
 from verify.trials.subject import scalar, subjects
 
 
-def scalar_report(loss: Loss, f: Functions, checks: Checks, data: Dataset | None) -> Document:
+def scalar_report(
+    loss: Loss, f: Functions, checks: Checks, data: Dataset | None, l2: float
+) -> Document:
     # Plots need numbers, so free parameters take the first values that the property tests use.
     specimen = subjects(loss)[0]
     plotted = f(**specimen.values)
@@ -44,11 +46,11 @@ def scalar_report(loss: Loss, f: Functions, checks: Checks, data: Dataset | None
     ]
     sections = [
         verdicts.verdicts_section(loss, rows),
-        *([_example(f"Predicting {data.target}", loss, Study("data", f, data))] if data else []),
+        *([_on_data(loss, Study(f, data, l2, name="data"))] if data else []),
         *theory,
         code_section(f, errors, f"for y = {labels[0]:g}{setting}"),
         properties_section(checks),
-        *([] if data else _built_in_examples(loss, plotted, setting)),
+        *([] if data else _built_in_examples(loss, plotted, l2, setting)),
     ]
     return Document(_title(loss), _lead(loss), sections)
 
@@ -102,12 +104,16 @@ def _theory(loss: Loss, f: Functions, shape: Block) -> list[Section]:
     return [section for section in sections if section.blocks]
 
 
-def _built_in_examples(loss: Loss, f: Functions, setting: str) -> list[Section]:
+def _built_in_examples(loss: Loss, f: Functions, l2: float, setting: str) -> list[Section]:
     line, plane = samples_for(loss.formula.labels)
     return [
-        _example(f"Example 1: one input{setting}", loss, Study("one-input", f, line)),
-        _example(f"Example 2: two inputs{setting}", loss, Study("two-inputs", f, plane)),
+        _example(f"Example 1: one input{setting}", loss, Study(f, line, l2, name="one-input")),
+        _example(f"Example 2: two inputs{setting}", loss, Study(f, plane, l2, name="two-inputs")),
     ]
+
+
+def _on_data(loss: Loss, study: Study[Functions]) -> Section:
+    return _example(f"Predicting {study.data.target}", loss, study)
 
 
 def _example(title: str, loss: Loss, study: Study[Functions]) -> Section:

@@ -51,6 +51,11 @@ class Dataset:
         return len(self.y)
 
 
+def class_indices(labels: Array) -> NDArray[np.intp]:
+    """Places in `Dataset.classes`. The first class has the label −1 or 0, and the next has 1."""
+    return labels.clip(0).astype(np.intp)
+
+
 def read_dataset(
     path: str | Path,
     target: str | None = None,

@@ -1,19 +1,18 @@
-"""A loss's functions together with a data set."""
+"""A model as an example in a report: fitted, and made ready to draw and to descend on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Generic, Self, TypeVar
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from verify.core import Array, Costs, Functions, Multinomial, Problem, ScoreError
+from verify.core import Array, Costs, ScoreError
+from verify.model import F, Model
 from verify.report.figures.points import Cloud, drawn
-from verify.tables import Dataset
-from verify.training import Run, train
-
-F = TypeVar("F", Functions, Multinomial)
+from verify.tables.dataset import class_indices
+from verify.training import Run
 
 # Inputs are of a size to be descended on as they are when their spread is in this range, and
 # their mean is within a few spreads of zero.
@@ -22,15 +21,9 @@ _FAIR_OFFSET = 2.0
 _MOST_ON_A_SLOW_PATH = 100
 
 
-@dataclass(frozen=True)
-class Study(Generic[F]):
-    name: str  # of the example, in file names and in the JSON
-    f: F
-    data: Dataset
-
-    @cached_property
-    def problem(self) -> Problem:
-        return self.f.problem(self.data.X, self.data.y, sample_weight=self.data.sample_weight)
+@dataclass(frozen=True, eq=False)
+class Study(Model[F]):
+    name: str = field(kw_only=True)  # of the example, in file names and in the JSON
 
     @cached_property
     def fit(self) -> Run:
@@ -46,20 +39,11 @@ class Study(Generic[F]):
     def groups(self) -> NDArray[np.intp]:
         """Each point's class, as an index into the data's classes; 0 if it has none."""
         y = self.data.y
-        return (y.clip(0) if self.data.classes else np.zeros_like(y)).astype(np.intp)
-
-    def mistakes(self, w: Array) -> NDArray[np.bool_]:
-        return (self.f.predict(w, self.data.X) != self.data.y) & bool(self.data.classes)
+        return class_indices(y if self.data.classes else np.zeros_like(y))
 
     def cloud(self, w: Array, x: Array, y: Array) -> Cloud:
         """The points at these places, marked by class and by whether `w` gets them wrong."""
         return Cloud(x, y, self.groups, self.data.classes or ("data",), self.mistakes(w))
-
-    def train(self, **options: Any) -> Run:
-        data = self.data
-        return train(
-            self.f, data.X, data.y, sample_weight=data.sample_weight, names=data.names, **options
-        )
 
     def cost(self, w: Array) -> float:
         """NaN where a score would leave the loss's domain."""

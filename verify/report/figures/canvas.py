@@ -28,10 +28,10 @@ COLOURS = (
 )
 MARKERS = "os^Dv"
 HALF, THIRD = (4.3, 3.3), (3.0, 2.8)  # inches, for a panel that takes this share of the page
+LARGEST_DRAWN = 1e150
 
 _DOTS_PER_INCH = 160
 _LONGEST_LABEL = 40
-_LARGEST_DRAWN = 1e150
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -117,7 +117,7 @@ def colour(index: int) -> str:
 
 def drawable(values: Array) -> Array:
     """NaN, which plots leave blank, for numbers so large that Matplotlib would overflow."""
-    return np.where(np.abs(values) < _LARGEST_DRAWN, values, np.nan)
+    return np.where(np.abs(values) < LARGEST_DRAWN, values, np.nan)
 
 
 def padded(values: Array, points: int, margin: float = 0.08) -> Array:

@@ -36,10 +36,13 @@ def prepared(study: Study[Any]) -> tuple[Study[Any], list[Block]]:
             f"What follows uses {sampled.data.rows_used:,} of the points, drawn at random."
         )
     if scaled is not sampled:
+        changed = "the weights and L, and leaves the least cost as it was"
+        if study.l2:
+            changed = "the weights and L, and with them the ridge term and the least cost"
         changes.append(
             "Gradient descent crawls on inputs that are far from 0 or unlike in size, so from "
             "here on each input is standardised to mean 0 and standard deviation 1. That changes "
-            "the weights and L, and leaves the least cost as it was."
+            f"{changed}."
         )
     return scaled, [Paragraph(" ".join(changes))] if changes else []
 

@@ -46,7 +46,8 @@ def fit_section(study: Study[Any], pictures: list[Block]) -> Section:
         "status": run.status,
         "cost": run.cost,
         "lipschitz": lipschitz,
-        "weights": dict(zip(("bias", *study.data.names), run.weights, strict=True)),
+        "l2": study.l2,
+        "weights": dict(zip(study.weight_names, run.weights, strict=True)),
     }
     where = "At these weights" if run else "At these weights, where the run stopped,"
     facts = [prose("{} the cost is {}.", where, number(run.cost, 10))]
@@ -58,9 +59,19 @@ def fit_section(study: Study[Any], pictures: list[Block]) -> Section:
     weights = (_weights if run.weights.ndim == 1 else _class_weights)(run.weights, study.data)
     if run.weights.size > _LONGEST_OPEN_TABLE:
         weights = [Fold("The weights", weights)]
-    outcome = paragraph("Newton's method, with no ridge term. {}", run.explain())
+    outcome = paragraph("Newton's method, with {}. {}", _ridge(study.l2), run.explain())
     blocks = [outcome, *weights, Paragraph(tuple(facts)), *pictures]
     return Section("The fit", blocks, {f"{study.name}.fit": results})
+
+
+def _ridge(l2: float) -> Text:
+    if not l2:
+        return "no ridge term"
+    return prose(
+        "a ridge term: here and below, the cost includes {} times half the squared norm of every "
+        "weight but the bias",
+        number(l2),
+    )
 
 
 def _weights(w: Array, data: Dataset) -> list[Block]:

@@ -27,7 +27,8 @@ def methods_section(study: Study[Any], *, misprint: bool = False) -> Section:
     blocks: list[Block] = []
     results: dict[str, Any] = {}
     if misprint:
-        squared = lipschitz**2 * study.data.rows_used / study.f.facts.curvature
+        of_the_loss = lipschitz - study.l2
+        squared = of_the_loss**2 * study.data.rows_used / study.f.facts.curvature + study.l2
         results["squared_lipschitz"], lengths["step from F3"] = squared, 1 / squared
         remark = "The constant as misprinted in F3, with a square, is {} here. The true one is {}."
         blocks.append(paragraph(remark, number(squared, 4), number(lipschitz, 4)))

@@ -19,8 +19,8 @@ _STEEPNESSES = (1, 3, 10)
 def rivals_section(study: Study[Functions], title: str) -> Section:
     signed = replace(study.data, y=2.0 * study.groups - 1)
     rivals = {
-        "Least squares on sign": Study("sign", verify.functions("sign_least_squares"), signed),
-        "Least squares on tanh": Study("tanh", verify.functions("tanh_least_squares"), signed),
+        "Least squares on sign": Study(verify.functions("sign_least_squares"), signed, name="sign"),
+        "Least squares on tanh": Study(verify.functions("tanh_least_squares"), signed, name="tanh"),
         title: replace(study, name="loss"),
     }
     weights = np.linspace(-10, 10, 41)

@@ -24,8 +24,6 @@ from verify.report.figures.lines import plot_curves, plot_histories
 from verify.report.sections.class_regions import probability_bands
 from verify.report.wording import listed, number
 
-_RIDGE = 1e-6
-
 
 def recipe_section(study: Study[Multinomial], run: RecipeRun) -> Section:
     names = study.data.classes
@@ -68,7 +66,7 @@ def _partial(name: str, of_a_point: Expr) -> Equation:
 
 def training_section(study: Study[Multinomial], recipe: RecipeRun) -> Section:
     recipe_weights = np.vstack([np.zeros(3), recipe.weights[-1]])
-    run = study.train(l2=_RIDGE, path=True)
+    run = study.train(path=True)
     assert run.path is not None
     boundaries = np.array([_boundaries(w) for w in run.path[1:]])
     steps = np.arange(1.0, len(run.path))
@@ -90,7 +88,7 @@ def training_section(study: Study[Multinomial], recipe: RecipeRun) -> Section:
             listed([study.data.classes[k] for k in called]),
             str(study.mistakes(recipe_weights).sum()),
             str(study.data.rows_used),
-            number(_RIDGE),
+            number(study.l2),
         ),
         Figure(panels, "Each class's probability. The bands show which class is predicted."),
         paragraph(
@@ -100,7 +98,9 @@ def training_section(study: Study[Multinomial], recipe: RecipeRun) -> Section:
         ),
         Figure([arrival], prose("The values of $x$ at which neighbouring classes tie.")),
     ]
-    results = {"true_training": {"l2": _RIDGE, "status": run.status, "boundaries": boundaries[-1]}}
+    results = {
+        "true_training": {"l2": study.l2, "status": run.status, "boundaries": boundaries[-1]}
+    }
     return Section("Example 3: training the true cost", blocks, results)
 
 
