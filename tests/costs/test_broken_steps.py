@@ -12,8 +12,9 @@ from derive.costs.multinomial import point
 from derive.costs.reasoning import ALWAYS, Setting, justified, pointwise
 from derive.costs.softmax_claims import claims
 from derive.formula.domains import NAMED, Domain
-from derive.formula.language import absolute, sigmoid, y, z
+from derive.formula.language import absolute, equals, sigmoid, where, y, z
 from derive.proof.checker import InvalidStep, check, sums
+from derive.proof.checker.sums.signs import Signed
 from derive.proof.indexed.statements import ConvexCost, Descent, LipschitzGradient, Statement
 from derive.proof.indexed.terms import (
     Entry,
@@ -215,3 +216,48 @@ def test_the_printed_square_is_not_what_the_rayleigh_quotient_gives():
     assert form.rayleigh.claim.left == total(ALONG**2, p)
     with rejected():
         check(with_claim(form.rayleigh, right=Largest(form.gram) ** 2 * squared_norm(v[i])))
+
+
+def test_a_certificate_may_not_assert_its_own_sign():
+    with rejected("only the checker"):
+        ALWAYS.step(t, ">", 0, "", by=Signed(t, 1))
+
+
+def test_an_eigenvalue_may_not_hide_an_index():
+    """Or Σ wₙ vₙ² would be at most wᵢ‖v‖², for each i."""
+    matrix = table("A", KroneckerDelta(n, j) * w[i], n, j)
+    form = quadratic_form(Entry(matrix, i, j), v[i])
+    claim = Statement(form, "<=", Largest(matrix) * squared_norm(v[i]))
+    with rejected("free index"):
+        justified(claim, "Rayleigh quotient", data=(matrix,))
+
+
+def test_a_condition_at_every_index_is_not_met_at_one():
+    here = Setting(((t + w[i], NAMED["positive"]),))
+    each = here.hypothesis(t + w[i], ">", 0, "")
+    summed = here.step(total(t + w[i], i), ">", 0, "", each, by=total(gap(0), i))
+    with rejected("not known to be in"):
+        false = total(1 - w[i] + w[n], n)
+        ALWAYS.step(false, ">", 0, "", summed, by=gap(0, {t: 1 - w[i]}))
+
+
+@pytest.mark.parametrize(("known", "other"), [(w[N], w[0]), (w[i], w[k]), (w[i], w[1])])
+def test_what_is_given_of_some_entries_says_nothing_of_others(known, other):
+    with rejected("does not show"):
+        Setting(((known, NAMED["positive"]),)).step(other, ">", 0, "")
+
+
+def test_an_example_may_fix_only_variables():
+    with rejected("cannot be fixed"):
+        ALWAYS.on({exp(t): 0}).step(exp(t), "=", 0, "")
+
+
+def test_a_derivative_found_piece_by_piece_is_not_used_on_a_seam():
+    """ℓ′ is 1 everywhere, but the piece at 0 has the slope 0."""
+    loss = where(equals(z, 0), 0, z)
+    same = ALWAYS.step(at(loss), "=", z, "", pointwise(loss, "=", z, ""))
+    slopes = ALWAYS.differentiated(same, z, at(where(equals(z, 0), 0, 1)), S.One, "")
+    with rejected("seams"):
+        ALWAYS.step(S.Zero, "=", 1, "", slopes, by=gap(0, {z: 0}))
+    with rejected("seams"):
+        ALWAYS.on({z: 0}).step(S.Zero, "=", 1, "", slopes)

@@ -1,20 +1,29 @@
-"""Derivatives as a textbook gives them: piece by piece, with nothing said of the seams."""
+"""Derivatives as a textbook gives them: piece by piece, with nothing said of the seams.
 
+These are for reading, so they keep the formula's own abs, max and where. A derivative that must
+be right on a seam too comes from `language.differentiate`, and is far longer.
+"""
+
+from collections.abc import Iterator
 from functools import lru_cache
 
-from sympy import Add, Expr, Mul, S, Symbol, log
+from sympy import Add, Expr, Mul, Pow, S, Symbol, log, ordered
 
 from derive.formula.language import (
     ROWS,
     absolute,
+    both,
     branch,
     clip,
+    either,
     less,
     maximum,
     minimum,
     sign,
     where,
 )
+
+PIECEWISE = (branch, *(head for head, row in ROWS.items() if row.piecewise))
 
 
 @lru_cache(maxsize=4096)
@@ -24,10 +33,21 @@ def slope(expression: Expr, x: Symbol) -> Expr:
         return S.Zero
     if expression == x:
         return S.One
-    row = ROWS.get(expression.func)
-    if isinstance(expression, branch) or (row and row.piecewise):
+    if isinstance(expression, PIECEWISE):
         return _by_pieces(expression, x)
-    return chain_rule(expression, [slope(argument, x) for argument in expression.args])
+    derivative = chain_rule(expression, [slope(argument, x) for argument in expression.args])
+    return derivative.xreplace(_powers_of_signs(derivative, x))
+
+
+def seams(expression: Expr, x: Symbol) -> Iterator[tuple[Expr, Expr]]:
+    """Each pair of terms at whose meeting the formula may change pieces, as `x` moves."""
+    for call in ordered(expression.atoms(*PIECEWISE)):
+        first, *others = call.args
+        if call.func in (where, both, either):  # its conditions are calls of their own
+            continue
+        for other in [S.Zero] if call.func in (absolute, sign, branch) else others:
+            if (first - other).has(x):
+                yield (first, other) if first.has(x) else (other, first)
 
 
 def chain_rule(expression: Expr, slopes: list[Expr]) -> Expr:
@@ -42,6 +62,16 @@ def chain_rule(expression: Expr, slopes: list[Expr]) -> Expr:
         in_base = Mul(exponent, base ** (exponent - 1), slopes[0])
         return in_base + (expression * log(base) * slopes[1] if slopes[1] != 0 else 0)
     return ROWS[expression.func].derivative(*arguments) * slopes[0]
+
+
+def _powers_of_signs(expression: Expr, x: Symbol) -> dict[Expr, Expr]:
+    """Where u moves steadily with x it is 0 at one point only, so sign(u)² is 1 on both sides."""
+    powers = (power.args for power in expression.atoms(Pow) if isinstance(power.base, sign))
+    return {
+        base**n: base ** (n % 2)
+        for base, n in powers
+        if n.is_Integer and (rate := slope(*base.args, x)).is_Rational and rate != 0
+    }
 
 
 def _by_pieces(call: Expr, x: Symbol) -> Expr:

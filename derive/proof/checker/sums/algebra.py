@@ -5,12 +5,15 @@ from collections.abc import Mapping
 from sympy import Expr, S, Symbol
 
 from derive.formula.domains import REAL, Domain
+from derive.formula.language import y, z
 from derive.proof.arithmetic.signs import SIGNS
 from derive.proof.checker.premises import claim_of, data_of, leading
 from derive.proof.checker.rules import demand
 from derive.proof.checker.sums.meaning import (
+    Over,
     depends,
     free_indices,
+    fresh,
     is_whole_array,
     is_within,
     meaning,
@@ -19,6 +22,7 @@ from derive.proof.checker.sums.meaning import (
 )
 from derive.proof.checker.sums.normal_form import is_zero, normal
 from derive.proof.checker.sums.signs import Signed, is_smooth, signs, signs_in
+from derive.proof.indexed.slopes import PIECEWISE
 from derive.proof.indexed.statements import Given, Statement, Substitutions
 from derive.proof.indexed.terms import SMALLEST, Gap, Partial, any_index, at
 from derive.proof.steps import Relation, Step
@@ -80,7 +84,9 @@ def demand_given(needed: Given, given: Given, values: Mapping[Expr, Expr] | None
     granted = [(_for_all_indices(meaning(term)), domain) for term, domain in given]
     for term, domain in needed:
         if domain != REAL:
-            value = _for_all_indices(substituted(meaning(term), values or {}))
+            # It is needed at every index, and not only at one that a value happens to hold.
+            unrelated = {index: fresh(index) for index in free_indices(meaning(term))}
+            value = _for_all_indices(substituted(meaning(term).xreplace(unrelated), values or {}))
             within = value.is_Rational and value in domain
             demand(within or (value, domain) in granted, f"{term} is not known to be in {domain}")
 
@@ -92,8 +98,11 @@ def _for_all_indices(term: Expr) -> Expr:
 
 
 def on_data(term: Expr, data: Substitutions) -> Expr:
+    """`term` with the sizes and entries of an example put in."""
     if not data:
         return term
+    for key, _ in data:
+        demand(key in SMALLEST or key.is_Indexed or _is_variable(key), f"{key} cannot be fixed")
     sizes = {size: value for size, value in data if size in SMALLEST}
     demand(all(v.is_Integer and v >= SMALLEST[size] for size, v in sizes.items()), "no such size")
     return substituted(unrolled(term, sizes), {key: meaning(value) for key, value in data})
@@ -112,7 +121,14 @@ def _instance(step: Step, gap: Gap) -> Expr:
     demand(not premise.data or same_example, "an example proves nothing of other data")
     demand_given(premise.given, step.claim.given, values)
     difference = (meaning(premise.left) - meaning(premise.right)).xreplace(indices)
+    if isinstance(step.premises[number].claim, Statement) and difference.has(*PIECEWISE):
+        demand(_leaves_score_free(values) and not step.claim.data, "nothing is known of the seams")
     return Signed(substituted(difference, values), *SIGNS[premise.op])
+
+
+def _leaves_score_free(values: Mapping[Expr, Expr]) -> bool:
+    """A sum over the weights is as free as z was. Anything else may pin a score to a seam."""
+    return values.keys() <= {z, y} and (z not in values or isinstance(values[z], Over))
 
 
 def _is_variable(term: Expr) -> bool:

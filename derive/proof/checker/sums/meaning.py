@@ -21,7 +21,7 @@ from sympy import (
 )
 
 from derive.formula.language import y, z
-from derive.proof.checker.rules import demand
+from derive.proof.checker.rules import InvalidStep, demand
 from derive.proof.indexed.slopes import chain_rule, slope
 from derive.proof.indexed.terms import (
     SMALLEST,
@@ -54,6 +54,7 @@ class Eigenvalue(Term):
 
 
 def fresh(index: Symbol) -> Dummy:
+    """An index of the same span that occurs nowhere else."""
     return Dummy(index.name, integer=True)
 
 
@@ -104,9 +105,13 @@ def _written_out(term: Expr, inner: Callable[[Expr], Expr]) -> Expr:
         case Entry():
             return entry(*term.args)
         case Largest():
-            return Eigenvalue(entry(term.args[0], ROW, COLUMN))
+            eigenvalue = Eigenvalue(entry(term.args[0], ROW, COLUMN))
+            demand(not free_indices(eigenvalue), "the matrix has a free index")
+            return eigenvalue
         case At():
             demand(not term.args[0].has(Indexed, Term), "a formula may hold no arrays")
+        case Term():
+            raise InvalidStep(f"only the checker may write {type(term).__name__}")
     return mapped(term, inner)
 
 
@@ -150,8 +155,14 @@ def same_array(one: Expr, other: Expr) -> bool:
 
 def is_whole_array(entry: Expr) -> bool:
     """Whether `entry` is like xₚᵢ, which stands for every entry, and unlike xₚ₀ or xₚₚ."""
-    indices = entry.indices if isinstance(entry, Indexed) else ()
-    return bool(indices) and len({index for index in indices if index.is_Symbol}) == len(indices)
+    return isinstance(entry, Indexed) and len(free_indices(entry) & {*entry.indices}) == entry.rank
+
+
+def stands_for(pattern: Expr, entry: Expr) -> bool:
+    """Whether `pattern` is a whole array, and `entry` lies within it at every size."""
+    if not (same_array(pattern, entry) and is_whole_array(pattern)):
+        return False
+    return all(map(is_within, entry.indices, pattern.indices))
 
 
 def entry(matrix: MatrixExpr, row: Expr, column: Expr) -> Expr:
@@ -182,7 +193,7 @@ def substituted(term: Expr, values: Mapping[Expr, Expr]) -> Expr:
         if same_array(term, pattern) and is_whole_array(pattern):
             return value.xreplace(dict(zip(pattern.indices, term.indices, strict=True)))
     if isinstance(term, At) and (term.args[0].free_symbols - {z, y}) & values.keys():
-        term = term.opened()
+        return substituted(term.opened(), values)
     if isinstance(term, Over):  # so that it cannot capture an index of a value
         term = over(*term.args)
     return mapped(term, lambda part: substituted(part, values))

@@ -7,7 +7,7 @@ from sympy import Expr, KroneckerDelta, S
 from derive.formula.domains import Domain
 from derive.formula.language import ROWS
 from derive.proof.arithmetic.signs import ANY, NONZERO, POSITIVE, SIGNS, Signs, product, total
-from derive.proof.checker.sums.meaning import Eigenvalue, Over, is_whole_array, same_array
+from derive.proof.checker.sums.meaning import Eigenvalue, Over, stands_for
 from derive.proof.indexed.statements import Given
 from derive.proof.indexed.terms import At, K, P, Term
 
@@ -28,8 +28,9 @@ def signs(term: Expr, given: Given = ()) -> Signs:
     match term:
         case Signed():
             return frozenset(map(int, term.args[1:]))
-        case Over():  # no sum is empty
-            return total(*[signs(term.args[0], given)] * 2)
+        case Over():  # no sum is empty, and any number of terms has the signs of two
+            each = signs(term.args[0], given)
+            return total(each, each)
         case At():
             return signs(term.opened(), given)
     if term.is_Add and (domain := _range(1 - term, given)) and domain.high <= 1:
@@ -60,7 +61,7 @@ def is_smooth(term: Expr, given: Given = ()) -> bool:
 
 def _range(term: Expr, given: Given) -> Domain | None:
     for known, domain in given:
-        if term == known or (same_array(term, known) and is_whole_array(known)):
+        if term == known or stands_for(known, term):
             return domain
     if term.is_Rational:
         return Domain.of(term)
@@ -70,10 +71,7 @@ def _range(term: Expr, given: Given) -> Domain | None:
 
 
 def signs_in(domain: Domain) -> Signs:
-    holds_zero = domain.low <= 0 <= domain.high and (
-        0 in domain if domain.low == 0 or domain.high == 0 else True
-    )
-    possible = {-1: domain.low < 0, 0: holds_zero, 1: domain.high > 0}
+    possible = {-1: domain.low < 0, 0: 0 in domain, 1: domain.high > 0}
     return frozenset(sign for sign, can in possible.items() if can)
 
 

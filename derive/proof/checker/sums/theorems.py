@@ -58,13 +58,12 @@ def by_rayleigh_quotient(step: Step) -> None:
 
 def by_curvature_of_loss(step: Step) -> None:
     """A bound on a function's curvature bounds its second derivative, wherever it has one."""
-    claim, (curved,) = claim_of(step, Statement), _curved(leading(step, Curved))
+    claim, (curved,) = claim_of(step, Statement), leading(step, Curved)
+    _demand_in_score(curved)
     demand_given(tuple(curved.region.items()), claim.given)
     demand(are_equal(claim.left, Partial(at(curved.loss), z, z)), "not the second derivative")
-    bounds = {">=": at(S(curved.low)), "<=": at(S(curved.high))}
-    demand(
-        bounds.get(claim.op) == claim.right and claim.right.is_finite is not False, "no such bound"
-    )
+    bound = {">=": at(S(curved.low)), "<=": at(S(curved.high))}.get(claim.op)
+    demand(claim.right == bound and not claim.right.is_infinite, "no such bound")
 
 
 def by_second_order_condition(step: Step) -> None:
@@ -76,8 +75,8 @@ def by_second_order_condition(step: Step) -> None:
 
 def by_composition(step: Step) -> None:
     """A convex function of an affine one is convex, and so is a sum of nonnegative multiples."""
-    claim = _about_cost(step, ConvexCost)
-    (curved,) = _curved(leading(step, Curved))
+    claim, (curved,) = _about_cost(step, ConvexCost), leading(step, Curved)
+    _demand_in_score(curved)
     demand(signs(S(curved.low)) <= NONNEGATIVE, "the loss is not known to be convex")
     demand(_is_convex(meaning(claim.cost), claim, [curved]), "the cost is not built that way")
 
@@ -86,7 +85,9 @@ def by_bounded_hessian(step: Step) -> None:
     """A continuous gradient on a convex set is Lipschitz with L if |vᵀ∇²g v| ≤ L‖v‖² for all v."""
     claim = _about_cost(step, LipschitzGradient)
     upper, lower, *losses = leading(step, Statement, Statement, *[Curved] * len(step.premises[2:]))
-    bounded = [c for c in _curved(losses) if not S(c.high - c.low).has(S.Infinity)]
+    _demand_in_score(*losses)
+    # A loss whose curvature is bounded on both sides has a continuous slope, even at its seams.
+    bounded = [loss for loss in losses if not S(loss.high - loss.low).has(S.Infinity)]
     smooth = _without(meaning(claim.cost), claim, bounded)
     demand(is_smooth(smooth, claim.given), "the gradient may not be continuous")
     bound = claim.constant * squared_norm(direction(claim.weights))
@@ -155,9 +156,8 @@ def _demand_curvature(known: Statement, claim: CostClaim, op: str, bound: Expr) 
     demand(holds, "a premise is not that bound on the Hessian")
 
 
-def _curved(claims: list[Curved]) -> list[Curved]:
+def _demand_in_score(*claims: Curved) -> None:
     demand(all(claim.x == z for claim in claims), "the curvature is not in the score")
-    return claims
 
 
 def _covers(claim: CostClaim, term: Expr, known: list[Curved]) -> bool:
