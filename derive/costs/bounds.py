@@ -4,7 +4,7 @@ from sympy import Expr, S
 
 from derive.costs.derivatives import derivative_of_loss, gradient, hessian
 from derive.costs.findings import Finding
-from derive.costs.model import ALONG, OUTER, Cost, at_point, gap_at_point, labels, w
+from derive.costs.model import ALONG, OUTER, gap_at_point, labels, w
 from derive.costs.quadratic_form import QuadraticForm, descent
 from derive.costs.reasoning import Setting, derivation, justified
 from derive.formula.definition import Formula
@@ -24,26 +24,25 @@ def cost_findings(
     formula: Formula, convexity: Convexity, curvature: Curvature
 ) -> tuple[Finding, ...]:
     """Whichever of convexity, a Lipschitz constant and sure descent the cost is proved to have."""
-    findings, convex = [], None
+    convex = lipschitz = descends = at_least = None
     if convexity and convexity.proof:
         curved = convexity.proof.steps[-1]
         at_least = _bound_on_loss(formula, curved, ">=")
-        findings.append(convexity_finding("C1", formula, at_least, curved))
-        convex = findings[-1].derivations[0].steps[-1]
+        convex = convexity_finding("C1", formula, at_least, curved)
     if curvature.proof and curvature.bound is not None:
         curved = curvature.proof.steps[-1]
-        at_least = at_least if convex else _bound_on_loss(formula, curved, ">=")
+        at_least = at_least or _bound_on_loss(formula, curved, ">=")
         at_most = _bound_on_loss(formula, curved, "<=")
-        findings.append(lipschitz_finding("C2", formula, at_most, at_least, curved))
-        if formula.scores == REAL and curvature.bound != 0:
-            steps = descent(findings[-1].derivations[0].steps[-1], convex)
-            findings.append(Finding("C3", "A step of length 1/L never raises the cost.", (steps,)))
-    return tuple(findings)
+        lipschitz = lipschitz_finding("C2", formula, at_most, at_least, curved)
+    if lipschitz and formula.scores == REAL and curvature.bound != 0:
+        steps = descent(lipschitz.conclusion, convex.conclusion if convex else None)
+        descends = Finding("C3", "A step of length 1/L never raises the cost.", (steps,))
+    return tuple(finding for finding in (convex, lipschitz, descends) if finding)
 
 
 def convexity_finding(label: str, formula: Formula, at_least: Step, *curved: Step) -> Finding:
     """`at_least` shows ℓ″ ≥ 0. A loss that may not be smooth needs its own proof, `curved`, too."""
-    form = form_of(formula)
+    form = QuadraticForm.of(formula)
     cost, share = form.cost, _bound_on_share(form, at_least)
     at_least_zero = form.at_least_zero(share)
     if cost.is_smooth:
@@ -60,28 +59,24 @@ def lipschitz_finding(
     label: str, formula: Formula, at_most: Step, at_least: Step, *curved: Step
 ) -> Finding:
     """`at_most` shows ℓ″ ≤ c, and `at_least` that ℓ″ ≥ 0 or ℓ″ ≥ −c."""
-    plain, weighted = (
-        _lipschitz(form_of(formula, weighted=each), at_most, at_least, *curved)
-        for each in (False, True)
-    )
-    first, second = gradient(formula, weighted=True), hessian(formula, weighted=True)
-    derivatives = (Cost.of(formula, weighted=True).defined, first.steps[-1], second.steps[-1])
+    plain = _lipschitz(QuadraticForm.of(formula), at_most, at_least, *curved)
+    main = derivation("The Lipschitz constant", at_most, *plain)
+    weighted = _with_weights(formula, at_most, at_least, *curved)
     least = _tightness(formula, plain[-1], at_most.claim.right)
-    derivations = (
-        derivation("The Lipschitz constant", at_most, *plain),
-        *([least] if least else []),
-        derivation("With sample weights and a ridge", *derivatives, *weighted[1:]),
-    )
-    title = "The gradient is Lipschitz" + (", and no smaller constant works." if least else ".")
-    note = "With a ridge, " * bool(least) + "L is an upper bound: a smaller one may work too."
-    values = {"constant": plain[-1].claim.constant, "tight": bool(least)}
-    return Finding(label, title, derivations, note, values=values)
+    values = {"constant": main.result.constant, "tight": bool(least)}
+    note = "L is an upper bound: a smaller one may work too."
+    if least is None:
+        return Finding(label, "The gradient is Lipschitz.", (main, weighted), note, values=values)
+    title = "The gradient is Lipschitz, and no smaller constant works."
+    return Finding(label, title, (main, least, weighted), f"With a ridge, {note}", values=values)
 
 
-def form_of(formula: Formula, *, weighted: bool = False) -> QuadraticForm:
-    second = hessian(formula, weighted=weighted)
-    share = named("sₚ", at_point(second.pointwise)) * ALONG**2
-    return QuadraticForm(Cost.of(formula, weighted=weighted), second.of_cost, share)
+def _with_weights(formula: Formula, *bounds: Step) -> Derivation:
+    form = QuadraticForm.of(formula, weighted=True)
+    first, second = gradient(formula, weighted=True), hessian(formula, weighted=True)
+    _share, *steps = _lipschitz(form, *bounds)  # One point's share is bounded just as before.
+    title = "With sample weights and a ridge"
+    return derivation(title, form.cost.defined, first.steps[-1], second.steps[-1], *steps)
 
 
 def _lipschitz(form: QuadraticForm, at_most: Step, at_least: Step, *curved: Step) -> list[Step]:
@@ -98,7 +93,7 @@ def _lipschitz(form: QuadraticForm, at_most: Step, at_least: Step, *curved: Step
 
 def _tightness(formula: Formula, lipschitz: Step, c: Expr) -> Derivation | None:
     """A proof that no smaller constant works, if ℓ″ reaches its bound when every score is 0."""
-    form, second = form_of(formula), hessian(formula)
+    form, second = QuadraticForm.of(formula), hessian(formula)
     cost, region = form.cost, {y: formula.labels, **formula.ranges}
     if formula.scores != REAL or not cost.is_smooth:
         return None

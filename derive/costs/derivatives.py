@@ -7,18 +7,20 @@ from sympy import Expr, KroneckerDelta, MatrixExpr
 
 from derive.costs import model
 from derive.costs.model import OUTER, POINT, SCORE, Cost, X, at_point, gap_at_point, penalised, w, x
-from derive.costs.reasoning import ALWAYS, Setting, collapsed
-from derive.costs.simplification import simplifications
+from derive.costs.reasoning import ALWAYS, Setting
+from derive.costs.simplification import collapsed, simplifications
 from derive.formula.definition import Formula
-from derive.formula.language import branch, unfold, z
-from derive.proof.indexed.slopes import slope
+from derive.formula.language import z
+from derive.formula.notation import unicode
+from derive.proof.indexed.display import shown
+from derive.proof.indexed.slopes import seams, slope
 from derive.proof.indexed.terms import Entry, Partial, at, i, j, named, p, table
 from derive.proof.search import prove
 from derive.proof.steps import Derivation, Relation, Step
 
 SECONDS_TO_SIMPLIFY = 3
+MOST_SEAMS_NAMED = 4
 
-_SEAMS = " From here on, no score may sit where the formula changes from one piece to another."
 _IN_MATRICES = "The same in matrices: X̊ has a row for each point, and {} holds each point's {}."
 
 
@@ -26,7 +28,8 @@ _IN_MATRICES = "The same in matrices: X̊ has a row for each point, and {} holds
 class CostDerivative(Derivation):
     """Its `result` is the sum form, and its last step is the matrix form."""
 
-    pointwise: Expr  # ℓ′ or ℓ″ in z and y, away from any seam
+    pointwise: Expr  # ℓ′ or ℓ″ in z and y
+    caveat: str  # the seams, at which `pointwise` may not hold; empty if there are none
     matrix: MatrixExpr
     of_loss: Step  # that `pointwise` is the loss's derivative
     of_cost: Step  # the sum form
@@ -37,7 +40,7 @@ def gradient(formula: Formula, *, weighted: bool = False) -> CostDerivative:
     cost = Cost.of(formula, weighted=weighted)
     step, entry = cost.setting.step, Partial(cost.value, w[i])
     by_weight = cost.definition.diff(w[i])
-    chain_rule = "Differentiate the sum term by term, by the chain rule."
+    chain_rule = _with_caveat("Differentiate the sum term by term, by the chain rule.", formula)
     of_loss, first = _of_loss(formula, 1)
     ridge = cost.ridge * named("Dw", penalised[i] * w[i])
     whole, sum_form = named("∇g", entry), cost.mean(at_point(first) * POINT) + ridge
@@ -48,13 +51,15 @@ def gradient(formula: Formula, *, weighted: bool = False) -> CostDerivative:
     steps = (
         ALWAYS.defining(SCORE, "The score of point p, whose inputs x̊ have a leading 1."),
         cost.defined,
-        step(entry, "=", by_weight, chain_rule + _SEAMS * has_seams(formula)),
+        step(entry, "=", by_weight, chain_rule),
         step(entry, "=", collapsed(by_weight), "δ is 1 when n = i, and 0 otherwise."),
         *of_loss,
         of_cost,
         step(whole, "=", Entry(matrix, i, 0), _IN_MATRICES.format("d", "ℓ′"), of_cost),
     )
-    return CostDerivative("The gradient", steps, of_cost.claim, first, matrix, of_loss[-1], of_cost)
+    return CostDerivative(
+        "The gradient", steps, of_cost.claim, first, caveat(formula), matrix, of_loss[-1], of_cost
+    )
 
 
 @lru_cache(maxsize=64)
@@ -72,17 +77,33 @@ def hessian(formula: Formula, *, weighted: bool = False) -> CostDerivative:
     matrix = cost.scale * cost.spread * model.diagonal("diag(s)", s) * X
     matrix += cost.ridge * model.PENALISED
     steps = (
-        cost.setting.differentiated(first.of_cost, w[j], entry, by_weight, again),
+        cost.setting.differentiated(
+            first.of_cost, w[j], entry, by_weight, _with_caveat(again, formula)
+        ),
         *of_loss,
         ALWAYS.defining(s, "Call this s, at point p."),
         of_cost,
         step(whole, "=", Entry(matrix, i, j), _IN_MATRICES.format("s", "ℓ″"), of_cost),
     )
-    return CostDerivative("The Hessian", steps, of_cost.claim, second, matrix, of_loss[-1], of_cost)
+    return CostDerivative(
+        "The Hessian", steps, of_cost.claim, second, caveat(formula), matrix, of_loss[-1], of_cost
+    )
 
 
-def has_seams(formula: Formula) -> bool:
-    return bool(unfold(formula.expression).has(branch))
+@lru_cache(maxsize=64)
+def caveat(formula: Formula) -> str:
+    """Where derivatives found piece by piece may not hold, even if the loss is smooth there."""
+    places = list(dict.fromkeys(seams(formula.expression, z)))
+    if not places:
+        return ""
+    if len(places) > MOST_SEAMS_NAMED:
+        return "away from the seams, which lie where the formula changes pieces"
+    equations = (" = ".join(unicode(shown(at(side))) for side in place) for place in places)
+    return f"away from the seams, which lie where {' or '.join(equations)}"
+
+
+def _with_caveat(note: str, formula: Formula) -> str:
+    return f"{note} This and what follows hold {caveat(formula)}." if caveat(formula) else note
 
 
 def derivative_of_loss(formula: Formula, order: int) -> Expr:

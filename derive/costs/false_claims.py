@@ -19,10 +19,10 @@ from sympy import (
     nsolve,
 )
 
-from derive.costs.bounds import form_of
 from derive.costs.derivatives import gradient
 from derive.costs.findings import Finding
 from derive.costs.model import Cost, at_point, labels, on_points, v, w, x
+from derive.costs.quadratic_form import QuadraticForm
 from derive.costs.reasoning import ALWAYS, Setting, chain, counterexample, derivation, pointwise
 from derive.formula.definition import Formula
 from derive.formula.domains import NAMED, Domain
@@ -71,7 +71,7 @@ def _logarithm() -> Finding:
 
 
 def _squared_norm(softmax: Formula, lipschitz: Expr) -> Finding:
-    form = form_of(softmax)
+    form = QuadraticForm.of(softmax)
     largest = Largest(form.gram)
     printed = lipschitz.xreplace({largest: named("‖X̊ᵀX̊‖₂²", largest**2)})
     one_point = ALWAYS.on(on_points([[S.Half]], [1]) | {w[i]: 0})

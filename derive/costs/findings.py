@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from derive.proof.steps import Derivation
+from derive.proof.steps import Derivation, Step
 from derive.results import Verdict
 
 
@@ -23,6 +23,11 @@ class Finding:
     @property
     def verdict(self) -> Verdict:
         return "refuted" if self.counterexample else "proved"
+
+    @property
+    def conclusion(self) -> Step:
+        """The last step of the main derivation, for other claims to build on."""
+        return self.derivations[0].steps[-1]
 
     @property
     def _parts(self) -> list[str | Derivation]:

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from sympy import Expr, MatrixExpr, MatrixSymbol, lambdify
 
-from derive.costs.bounds import form_of
-from derive.costs.derivatives import gradient, has_seams, hessian
+from derive.costs.derivatives import caveat, gradient, hessian
 from derive.costs.model import CLASSIFIER, PENALISED, RIDGE, SCORE, WEIGHTS, Cost, X, shares, v
+from derive.costs.quadratic_form import QuadraticForm
 from derive.costs.reasoning import ALWAYS
 from derive.formula.definition import Formula
 from derive.formula.language import differentiate, unfold, z
@@ -31,8 +31,8 @@ class MatrixForms:
     l2: float = 0.0
 
     def scores(self, w: Array) -> Array:
-        ALWAYS.step(SCORE, "=", Entry(X * WEIGHTS, p, 0), "")
-        return self._evaluate(X * WEIGHTS, {"w": w[:, None]}).ravel()
+        matrix = _checked(X * WEIGHTS, SCORE, p)
+        return self._evaluate(matrix, {"w": w[:, None]}).ravel()
 
     def predict(self, w: Array) -> Array:
         """Each point's class, for a loss with two labels."""
@@ -42,8 +42,7 @@ class MatrixForms:
     def cost(self, w: Array) -> float:
         cost = Cost.of(self.formula, weighted=True)
         mean = table("β", shares[p], p).T * table("ℓ", cost.loss, p)
-        matrix = mean + RIDGE / 2 * WEIGHTS.T * PENALISED * WEIGHTS
-        ALWAYS.step(cost.value, "=", Entry(matrix, 0, 0), "")
+        matrix = _checked(mean + RIDGE / 2 * WEIGHTS.T * PENALISED * WEIGHTS, cost.value)
         losses = self._at_points(self.formula.expression, w)
         return self._evaluate(matrix, {"w": w[:, None], "ℓ": losses[:, None]}).item()
 
@@ -61,7 +60,7 @@ class MatrixForms:
 
     def lipschitz(self, curvature: Expr) -> float:
         """`curvature` is the loss's bound on |ℓ″|."""
-        form = form_of(self.formula, weighted=True)
+        form = QuadraticForm.of(self.formula, weighted=True)
         largest = np.linalg.eigvalsh(self._evaluate(form.gram, {}))[-1]
         return float(form.constant(curvature).subs({Largest(form.gram): largest, RIDGE: self.l2}))
 
@@ -71,8 +70,9 @@ class MatrixForms:
 
     def _on_seams_too(self, derived: Expr, order: int) -> Expr:
         """A derivation says nothing of seams. With any, the derivative from the right is used."""
-        seams = has_seams(self.formula)
-        return differentiate(unfold(self.formula.expression), z, order) if seams else derived
+        if not caveat(self.formula):
+            return derived
+        return differentiate(unfold(self.formula.expression), z, order)
 
     def _at_points(self, formula: Expr, w: Array) -> Array:
         return lambdified(formula)(self.scores(w), self.labels)
@@ -87,3 +87,9 @@ class MatrixForms:
         formula = matrix.xreplace(dict(zip(tables, letters, strict=True)))
         function = lambdify([RIDGE, *letters], formula, "numpy")
         return function(self.l2, *((data | arrays)[each.label] for each in tables))
+
+
+def _checked(column: MatrixExpr, term: Expr, row: Expr | int = 0) -> MatrixExpr:
+    """`column`, once the checker has agreed that its entry in that row is `term`."""
+    ALWAYS.step(term, "=", Entry(column, row, 0), "")
+    return column

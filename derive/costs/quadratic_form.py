@@ -5,8 +5,10 @@ from functools import cached_property
 
 from sympy import Expr, Indexed, MatrixExpr
 
-from derive.costs.model import ALONG, Cost, X, penalised, v
+from derive.costs import derivatives
+from derive.costs.model import ALONG, Cost, X, at_point, penalised, v
 from derive.costs.reasoning import ALWAYS, derivation, justified
+from derive.formula.definition import Formula
 from derive.proof.indexed.statements import ConvexCost, Descent, DescentRate, LipschitzGradient
 from derive.proof.indexed.terms import (
     Largest,
@@ -14,6 +16,7 @@ from derive.proof.indexed.terms import (
     direction,
     gap,
     i,
+    named,
     quadratic_form,
     squared_norm,
     total,
@@ -28,6 +31,12 @@ class QuadraticForm:
     cost: Cost
     hessian: Step  # ∇²g in sum form
     share: Expr
+
+    @classmethod
+    def of(cls, formula: Formula, *, weighted: bool = False) -> "QuadraticForm":
+        second = derivatives.hessian(formula, weighted=weighted)
+        share = named("sₚ", at_point(second.pointwise)) * ALONG**2
+        return cls(Cost.of(formula, weighted=weighted), second.of_cost, share)
 
     @property
     def value(self) -> Expr:

@@ -1,9 +1,9 @@
-"""The moves that every derivation here is made of."""
+"""Make the steps of a derivation. The checker passes each as it is made."""
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from sympy import Add, Expr, KroneckerDelta, Mul, Poly, S, Sum, Symbol, expand_mul
+from sympy import Add, Expr, S, Symbol
 
 from derive.balls.evaluation import ball, precision
 from derive.formula.domains import Domain
@@ -12,7 +12,7 @@ from derive.proof.checker.sums.algebra import on_data
 from derive.proof.checker.sums.meaning import meaning
 from derive.proof.checker.sums.normal_form import normal, opened
 from derive.proof.indexed.statements import Given, Statement, Substitutions
-from derive.proof.indexed.terms import Named, Term, gap, total
+from derive.proof.indexed.terms import Named, gap
 from derive.proof.search import prove, refute
 from derive.proof.steps import Derivation, Relation, Step
 from derive.proof.wording import decimals
@@ -121,32 +121,3 @@ def _settled(relation: Relation, holds: bool) -> Step:
 def approximately(number: Expr) -> str:
     with precision(64):
         return decimals(ball(number))
-
-
-def completed_square(parabola: Expr, x: Symbol) -> tuple[Expr, Expr]:
-    """The top of a parabola that opens downwards, and the square by which it falls short of it."""
-    a, b, _ = Poly(parabola, x).all_coeffs()
-    vertex = -b / (2 * a)
-    return parabola.subs(x, vertex), -a * (x - vertex) ** 2
-
-
-def collapsed(term: Expr) -> Expr:
-    """Replace each sum over a Kronecker δ by the one term that it picks out."""
-    if term.is_Atom or isinstance(term, Term):
-        return term
-    if not isinstance(term, Sum):
-        return term.func(*map(collapsed, term.args))
-    body = collapsed(term.function)
-    for index, *_ in term.limits:
-        parts = Add.make_args(expand_mul(body, deep=False))
-        body = Add(*(_summed(part, index) for part in parts))
-    return body
-
-
-def _summed(product: Expr, index: Symbol) -> Expr:
-    for factor in Mul.make_args(product):
-        if isinstance(factor, KroneckerDelta) and index in factor.args:
-            (other,) = set(factor.args) - {index}
-            return product.xreplace({index: other})
-    constant, varying = product.as_independent(index, as_Add=False)
-    return constant * total(varying, index)

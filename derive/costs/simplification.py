@@ -1,5 +1,7 @@
-"""Bring a derivative to the form a textbook would print. Nothing here is trusted: the prover
-confirms each rewriting before it is used."""
+"""Bring a term to the form a textbook would print.
+
+Nothing here is trusted: the checker confirms each rewriting before it is used.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
@@ -7,11 +9,26 @@ from itertools import permutations
 from math import comb, prod
 
 import sympy
-from sympy import Add, Dummy, Expr, Function, Mul, Pow, Rational, exp
+from sympy import (
+    Add,
+    Dummy,
+    Expr,
+    Function,
+    KroneckerDelta,
+    Mul,
+    Poly,
+    Pow,
+    Rational,
+    Sum,
+    Symbol,
+    exp,
+    expand_mul,
+)
 
 from derive.formula.domains import Domain
 from derive.formula.language import cosh, less, maximum, minimum, sigmoid, sinh, tanh, where, y, z
 from derive.formula.notation import unicode
+from derive.proof.indexed.terms import Term, total
 
 # Factoring a larger polynomial is slow, and its result no easier to read.
 MOST_TERMS, MOST_LETTERS, MOST_DIGITS = 200, 8, 40
@@ -40,6 +57,35 @@ def simplifications(expression: Expr, labels: Domain) -> Iterator[tuple[Expr, st
                 break
         else:
             return
+
+
+def completed_square(parabola: Expr, x: Symbol) -> tuple[Expr, Expr]:
+    """The top of a parabola that opens downwards, and the square by which it falls short of it."""
+    a, b, _ = Poly(parabola, x).all_coeffs()
+    vertex = -b / (2 * a)
+    return parabola.subs(x, vertex), -a * (x - vertex) ** 2
+
+
+def collapsed(term: Expr) -> Expr:
+    """Replace each sum over a Kronecker δ by the one term that it picks out."""
+    if term.is_Atom or isinstance(term, Term):
+        return term
+    if not isinstance(term, Sum):
+        return term.func(*map(collapsed, term.args))
+    body = collapsed(term.function)
+    for index, *_ in term.limits:
+        parts = Add.make_args(expand_mul(body, deep=False))
+        body = Add(*(_summed(part, index) for part in parts))
+    return body
+
+
+def _summed(product: Expr, index: Symbol) -> Expr:
+    for factor in Mul.make_args(product):
+        if isinstance(factor, KroneckerDelta) and index in factor.args:
+            (other,) = set(factor.args) - {index}
+            return product.xreplace({index: other})
+    constant, varying = product.as_independent(index, as_Add=False)
+    return constant * total(varying, index)
 
 
 def _size(expression: Expr) -> int:

@@ -16,11 +16,11 @@ from derive.costs.reasoning import (
     ALWAYS,
     approximately,
     chain,
-    completed_square,
     counterexample,
     derivation,
     pointwise,
 )
+from derive.costs.simplification import completed_square
 from derive.formula.definition import Formula
 from derive.formula.domains import NAMED, Domain
 from derive.formula.language import at_most, equals, sigmoid, where, y, z
@@ -39,7 +39,7 @@ def claims() -> tuple[Finding, ...]:
     at_least = pointwise(hessian(softmax).pointwise, ">=", 0, note, region)
     largest = _largest_curvature(softmax)
     convex = convexity_finding("S10", softmax, at_least)
-    below_top = replace(largest.derivations[0].steps[-1], note="From S11.")
+    below_top = replace(largest.conclusion, note="From S11.")
     lipschitz = lipschitz_finding("S12", softmax, below_top, at_least)
     return (
         _classifier(),
@@ -192,7 +192,7 @@ def _largest_curvature(softmax: Formula) -> Finding:
 
 
 def _descent(convex: Finding, lipschitz: Finding) -> Finding:
-    steps = descent(lipschitz.derivations[0].steps[-1], convex.derivations[0].steps[-1])
+    steps = descent(lipschitz.conclusion, convex.conclusion)
     title = "A gradient step of length 1/L lowers the cost, at a known rate."
     note = "These are textbook consequences of S10 and S12, cited and not proved again."
     return Finding("S13", title, (steps,), note)

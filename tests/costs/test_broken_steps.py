@@ -6,9 +6,9 @@ import pytest
 from sympy import KroneckerDelta, Rational, S, Sum, Symbol, exp, log
 
 import derive
-from derive.costs.bounds import cost_findings, form_of
 from derive.costs.model import ALONG, POINT, SCORE, Cost, X, at_point, labels, v, w, x
 from derive.costs.multinomial import point
+from derive.costs.quadratic_form import QuadraticForm
 from derive.costs.reasoning import ALWAYS, Setting, justified, pointwise
 from derive.costs.softmax_claims import claims
 from derive.formula.domains import NAMED, Domain
@@ -50,15 +50,10 @@ def with_claim(step, **changes):
     return replace(step, claim=replace(step.claim, **changes))
 
 
-def findings(name, **options):
-    loss = derive.loss(name, **options)
-    return cost_findings(loss.formula, loss.convexity, loss.curvature)
-
-
 @pytest.fixture(scope="module")
 def steps():
     """Every step about sums in the built-in derivations, shown or not."""
-    everything = (*claims(), *derive.loss("multinomial").claims, *findings("huber"))
+    everything = (*claims(), *derive.loss("multinomial").claims, *derive.loss("huber").claims)
     parts = (part for f in everything for part in (f.counterexample, *f.derivations) if part)
     seen = set()
     walked = (step for part in parts for shown in part.steps for step in shown.walk(seen))
@@ -200,7 +195,7 @@ def test_a_convex_loss_of_a_bent_score_need_not_be_convex():
 
 
 def test_descent_needs_room_to_step():
-    lipschitz = findings("poisson", scores=(-1, 1))[1].derivations[0].steps[-1]
+    lipschitz = derive.loss("poisson", scores=(-1, 1)).claims[1].conclusion
     with rejected("not free"):
         justified(Descent(**vars(lipschitz.claim)), "descent lemma", (lipschitz,))
 
@@ -212,7 +207,7 @@ def test_a_quarter_does_not_bound_the_variance():
 
 
 def test_the_printed_square_is_not_what_the_rayleigh_quotient_gives():
-    form = form_of(SOFTMAX.formula)
+    form = QuadraticForm.of(SOFTMAX.formula)
     assert form.rayleigh.claim.left == total(ALONG**2, p)
     with rejected():
         check(with_claim(form.rayleigh, right=Largest(form.gram) ** 2 * squared_norm(v[i])))

@@ -8,7 +8,6 @@ from sympy import Rational
 import derive
 from derive.balls.evaluation import ball, enclose, precision
 from derive.balls.reference import jet
-from derive.costs.bounds import cost_findings
 from derive.formula.language import y, z
 from derive.proof.checker import replay
 
@@ -28,8 +27,7 @@ LOSSES = [
 
 
 def findings(name, **options):
-    loss = derive.loss(name, **options)
-    return {f.label: f for f in cost_findings(loss.formula, loss.convexity, loss.curvature)}
+    return {finding.label: finding for finding in derive.loss(name, **options).claims}
 
 
 @pytest.mark.parametrize(("text", "options"), LOSSES)
@@ -68,6 +66,34 @@ def test_the_square_of_a_label_is_one_only_where_it_is():
     assert derive.loss("log(1 + exp(-y*z))", "real").hessian.pointwise.has(y**2)
 
 
+def test_the_square_of_a_sign_is_one_only_where_it_is():
+    assert str(derive.loss("fair").hessian.of_loss.claim) == "ℓ″ = 1/(1 + |z − y|)²"
+    assert derive.loss("z^2*sign(y*z)^2", "real").hessian.pointwise.subs(y, 0) == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "labels", "places"),
+    [
+        ("max(z,0) - y*z + log(1+exp(-abs(z)))", "0,1", "z = 0"),
+        ("max(0, 1 - y*z)^2", "-1,1", "1 − yz = 0"),
+        ("clip(z, -1, y)^2", "positive", "z = −1 or z = y"),
+        ("where(z > 1 and y > 0, z^2, z)", "real", "z = 1"),
+        ("where(z, z^2, 1)", "real", "z = 0"),
+        ("+".join(f"abs(z - {n})" for n in range(5)), "real", "the formula changes pieces"),
+    ],
+)
+def test_a_derivation_names_the_seams_at_which_it_may_not_hold(text, labels, places):
+    loss = derive.loss(text, labels)
+    for derived in (loss.gradient, loss.hessian):
+        assert derived.caveat == f"away from the seams, which lie where {places}"
+        assert derived.caveat in str(derived)
+
+
+def test_a_choice_between_labels_is_no_seam():
+    loss = derive.loss("where(y == 1, exp(-z), exp(z))", "-1,1")
+    assert "seam" not in f"{loss.gradient} {loss.hessian}"
+
+
 def test_parameters_may_share_a_letter_with_the_notation():
     ranges = dict.fromkeys(["p", "P", "i", "n", "x"], "positive")
     found = findings("p*P*i*n*x*exp(z) - y*z", labels="real", ranges=ranges)
@@ -100,7 +126,7 @@ def test_only_a_convex_cost_is_promised_a_rate():
 def test_a_kink_leaves_convexity_and_nothing_more():
     found = findings("hinge")
     assert list(found) == ["C1"]
-    assert found["C1"].derivations[0].steps[-1].rule == "convex composition"
+    assert found["C1"].conclusion.rule == "convex composition"
     assert findings("ramp") == {}
 
 

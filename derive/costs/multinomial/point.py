@@ -6,7 +6,8 @@ from functools import cache
 from sympy import Expr, Indexed, KroneckerDelta, Rational, Symbol, exp, expand, log
 
 from derive.costs.model import labels, v
-from derive.costs.reasoning import ALWAYS, Setting, collapsed, completed_square, derivation
+from derive.costs.reasoning import ALWAYS, Setting, derivation
+from derive.costs.simplification import collapsed, completed_square
 from derive.formula.domains import NAMED, Domain
 from derive.proof.indexed.display import indexed
 from derive.proof.indexed.terms import (

@@ -10,6 +10,7 @@ from functools import lru_cache
 from sympy import Add, Expr, Mul, Pow, S, Symbol, log, ordered
 
 from derive.formula.language import (
+    CONDITIONS,
     ROWS,
     absolute,
     both,
@@ -42,12 +43,9 @@ def slope(expression: Expr, x: Symbol) -> Expr:
 def seams(expression: Expr, x: Symbol) -> Iterator[tuple[Expr, Expr]]:
     """Each pair of terms at whose meeting the formula may change pieces, as `x` moves."""
     for call in ordered(expression.atoms(*PIECEWISE)):
-        first, *others = call.args
-        if call.func in (where, both, either):  # its conditions are calls of their own
-            continue
-        for other in [S.Zero] if call.func in (absolute, sign, branch) else others:
-            if (first - other).has(x):
-                yield (first, other) if first.has(x) else (other, first)
+        for a, b in _compared(call):
+            if (a - b).has(x):
+                yield (a, b) if a.has(x) else (b, a)
 
 
 def chain_rule(expression: Expr, slopes: list[Expr]) -> Expr:
@@ -62,6 +60,16 @@ def chain_rule(expression: Expr, slopes: list[Expr]) -> Expr:
         in_base = Mul(exponent, base ** (exponent - 1), slopes[0])
         return in_base + (expression * log(base) * slopes[1] if slopes[1] != 0 else 0)
     return ROWS[expression.func].derivative(*arguments) * slopes[0]
+
+
+def _compared(call: Expr) -> list[tuple[Expr, Expr]]:
+    first, *others = call.args
+    if call.func in (absolute, sign, branch):
+        return [(first, S.Zero)]
+    if call.func in (where, both, either):  # A condition is a call with seams of its own.
+        tests = [first] if call.func is where else call.args
+        return [(test, S.Zero) for test in tests if not isinstance(test, CONDITIONS)]
+    return [(first, other) for other in others]
 
 
 def _powers_of_signs(expression: Expr, x: Symbol) -> dict[Expr, Expr]:
