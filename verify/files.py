@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from os.path import realpath
 from pathlib import Path
 from tempfile import TemporaryFile
 from uuid import uuid4
@@ -20,20 +21,22 @@ def require_writable(folder: Path) -> None:
 
 def write_atomically(contents: Mapping[Path, str | bytes]) -> None:
     """Write every file in full beside its place, and only then move them all in."""
-    staged: dict[Path, Path] = {}
+    drafts: dict[Path, Path] = {}
     try:
-        for path, content in contents.items():
-            if path.is_dir():
-                raise InputError(f"Cannot write {path}: it is a folder. Choose another name.")
+        for given, content in contents.items():
+            path = Path(realpath(given))  # A link stays, and what it points to is written.
+            if path.exists() and not path.is_file():
+                kind = "a folder" if path.is_dir() else "not a plain file"
+                raise InputError(f"Cannot write {given}: it is {kind}. Choose another name.")
             path.parent.mkdir(parents=True, exist_ok=True)
-            staged[path] = path.with_name(f".{uuid4().hex}.part")
-            staged[path].write_bytes(content.encode() if isinstance(content, str) else content)
-        for path, draft in staged.items():
+            drafts[path] = path.with_name(f".{uuid4().hex}.part")
+            drafts[path].write_bytes(content.encode() if isinstance(content, str) else content)
+        for path, draft in drafts.items():
             draft.replace(path)
     except OSError as error:
         raise _cannot_write(path, error) from error
     finally:
-        for draft in staged.values():
+        for draft in drafts.values():
             with suppress(OSError):  # it was moved in, or never made
                 draft.unlink()
 

@@ -1,6 +1,7 @@
 """`lossproof train`, on public files and on small ones."""
 
 import csv
+import os
 
 import numpy as np
 import pandas as pd
@@ -119,6 +120,17 @@ def test_predictions_stay_text_in_a_spreadsheet(lossproof, table, tmp_path):
     assert [row["prediction"] for row in rows] == ["no"] * 4 + ["'=1+1"] * 4
     assert [row["line"] for row in rows] == list("23456789")
     assert sum(float(row["probability of =1+1"]) for row in rows) == approx(4)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs links and named pipes")
+def test_a_link_or_a_pipe_is_not_replaced_by_a_file(lossproof, table, tmp_path):
+    link, pipe = tmp_path / "link", tmp_path / "pipe"
+    link.symlink_to("predictions.csv")
+    os.mkfifo(pipe)
+    lossproof("train", table, "--target", "outcome", "--out", link)
+    assert len(pd.read_csv(tmp_path / "predictions.csv")) == 8
+    assert "not a plain file" in lossproof("train", table, "--target", "outcome", "--out", pipe).err
+    assert (link.is_symlink(), pipe.is_fifo()) == (True, True)
 
 
 def test_counts_are_predicted_as_counts(lossproof, table, tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
-from verify.files import write_atomically
+from verify.report import write_report
 from verify.report.document import (
     Document,
     Equation,
@@ -14,6 +14,7 @@ from verify.report.document import (
     Fold,
     Line,
     Listing,
+    Panel,
     Paragraph,
     Proof,
     Section,
@@ -89,8 +90,22 @@ def test_any_text_compiles_as_latex(tmp_path, pdflatex):
     every_character = " ".join(map(chr, [*range(1, 0x500), *range(0x1D00, 0x2300), 0x2AAF, 0x2AB0]))
     document = document_with(" ".join(AWKWARD))
     document.lead.extend([*map(Paragraph, AWKWARD), Paragraph(every_character)])
-    write_atomically({tmp_path / path: content for path, content in render(document).items()})
+    write_report(document, tmp_path)
     pdflatex(tmp_path)
+
+
+def test_a_report_removes_an_earlier_ones_figures_and_no_other_file(tmp_path):
+    def write(*names):
+        panels = [Panel(name, name, name.encode()) for name in names]
+        write_report(Document("T", [Figure(panels, "")], []), tmp_path)
+
+    figures = tmp_path / "figures"
+    (tmp_path / "report.json").write_text("not JSON")
+    write("shared", "stale", "retouched")
+    (figures / "retouched.png").write_text("changed by the user")
+    (figures / "copy.png").write_text("stale")
+    write("shared", "new")
+    assert {path.stem for path in figures.iterdir()} == {"shared", "new", "retouched", "copy"}
 
 
 def test_json_keeps_text_and_mathematics_apart():

@@ -3,21 +3,31 @@
 import re
 import shlex
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import verify
 from verify.cli.options import add_loss_options, loss_from
-from verify.cli.outcome import Outcome, Status, console
-from verify.cli.table_options import L2_HELP, add_table_options, functions_and_data
+from verify.cli.outcome import VERDICT_STYLE, Outcome, Status, console
+from verify.cli.table_options import (
+    L2_HELP,
+    LISTS_OF_COLUMNS,
+    add_table_options,
+    functions_and_data,
+    quoted_name,
+)
 from verify.errors import InputError
+from verify.files import require_writable
 
 if TYPE_CHECKING:
+    from rich.text import Text
+
     from verify.tables import Dataset
+    from verify.trials.subject import AnyFunctions, AnyLoss
 
 _STATING_THE_LOSS = ("labels", "scores", "param", "range")
-_LISTS_OF_COLUMNS = ("columns", "ignore", "categories")
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -32,8 +42,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Outcome:
-    from verify.files import require_writable, write_atomically
-    from verify.report import build_report, render
+    from verify.report import build_report, write_report
 
     with console(stderr=True).status("reading") as status:
         loss, functions, data = _subject(arguments)
@@ -49,43 +58,44 @@ def run(arguments: Namespace) -> Outcome:
             seed=arguments.seed,
             progress=status.update,
         )
-        files = {folder / path: content for path, content in render(document).items()}
-        write_atomically(files)
-    written = [str(path) for path in files if path.parent == folder]
+        written = [str(path) for path in write_report(document, folder)]
     results = document.results
     return Outcome({"files": written, **results}, _display(results, written), _status(results))
 
 
-def _subject(arguments: Namespace) -> tuple[Any, Any, "Dataset | None"]:
+def _subject(arguments: Namespace) -> tuple["AnyLoss", "AnyFunctions", "Dataset | None"]:
     loss = loss_from(arguments)
     if arguments.data is None:
         if stray := list(_given(arguments, add_table_options)):
             raise InputError(f"--{stray[0]} says how to read a file. Name it with --data FILE.")
         return loss, verify.functions(loss), None
     functions, data = functions_and_data(arguments.data, arguments)
-    return functions.loss if len(data.classes) > 2 else loss, functions, data
+    if len(data.classes) > 2:  # The two-class loss has given way to that for K classes.
+        loss = functions.loss
+    return loss, functions, data
 
 
-def _given(arguments: Namespace, add_options: Any) -> dict[str, Any]:
+def _given(arguments: Namespace, add_options: Callable[[ArgumentParser], None]) -> dict[str, Any]:
     """Those of the options that are not at their defaults."""
-    add_options(parser := ArgumentParser())
+    parser = ArgumentParser()
+    add_options(parser)
     defaults = vars(parser.parse_args([]))
-    return {
-        key: value for key, value in vars(arguments).items() if defaults.get(key, value) != value
-    }
+    values = vars(arguments)
+    return {name: values[name] for name in defaults if values[name] != defaults[name]}
 
 
 def _command(arguments: Namespace) -> str:
+    """What gives the same report again, in any folder."""
     words = ["lossproof", "report", arguments.loss]
     for name, given in _given(arguments, configure).items():
+        if name in ("loss", "out"):
+            continue
         for value in given if isinstance(given, list) else [given]:
-            if name in _LISTS_OF_COLUMNS and set(value) & set(',"'):
-                value = '"' + value.replace('"', '""') + '"'
-            words += [] if name in ("loss", "out") else [f"--{name}", str(value)]
+            words += [f"--{name}", quoted_name(value) if name in LISTS_OF_COLUMNS else str(value)]
     return shlex.join(words)
 
 
-def _folder_name(arguments: Namespace, loss: Any, data: "Dataset | None") -> str:
+def _folder_name(arguments: Namespace, loss: "AnyLoss", data: "Dataset | None") -> str:
     """The loss's bare name is kept for the catalogue's own loss on the built-in data."""
     from derive.catalogue import CATALOGUE
 
@@ -109,10 +119,8 @@ def _status(results: dict[str, Any]) -> Status:
     return Status.UNKNOWN if unknown else Status.DONE
 
 
-def _display(results: dict[str, Any], written: list[str]) -> Any:
+def _display(results: dict[str, Any], written: list[str]) -> "Text":
     from rich.text import Text
-
-    from verify.cli.outcome import VERDICT_STYLE
 
     styles = VERDICT_STYLE | {"passed": "green", "failed": "red"}
     lines = [

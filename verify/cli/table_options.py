@@ -15,17 +15,18 @@ if TYPE_CHECKING:
     from verify.tables import Dataset
 
 L2_HELP = "the ridge on every weight but the bias (default: 0)"
+LISTS_OF_COLUMNS = {
+    "columns": "the inputs (default: all other columns but identifiers and dates)",
+    "ignore": "columns to leave out",
+    "categories": "columns to read as categories, even if they hold numbers",
+}
 
 
 def add_table_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("reading the data").add_argument
     add("--target", metavar="COLUMN", help="the column to predict")
-    for flag, meaning in (
-        ("--columns", "the inputs (default: all other columns but identifiers and dates)"),
-        ("--ignore", "columns to leave out"),
-        ("--categories", "columns to read as categories, even if they hold numbers"),
-    ):
-        add(flag, metavar="A,B", type=_names, action="extend", default=[], help=meaning)
+    for name, meaning in LISTS_OF_COLUMNS.items():
+        add(f"--{name}", metavar="A,B", type=_names, action="extend", default=[], help=meaning)
     add("--weights", metavar="COLUMN", help="the column of sample weights")
     add("--positive", metavar="CLASS", help="which of two classes is the positive one")
     add(
@@ -89,6 +90,11 @@ def _read(
 def _names(text: str) -> list[str]:
     """Names between commas. One that holds a comma is quoted, as in the file."""
     return [name for record in csv.reader([text], skipinitialspace=True) for name in record if name]
+
+
+def quoted_name(name: str) -> str:
+    """The name as a list of columns must spell it."""
+    return '"' + name.replace('"', '""') + '"' if set(name) & set(',"') else name
 
 
 def _separator(text: str) -> str:

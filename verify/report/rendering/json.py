@@ -1,6 +1,7 @@
 """The report as strict JSON: its results at full precision, then the document itself."""
 
 from dataclasses import fields, is_dataclass
+from hashlib import sha256
 from typing import Any
 
 from verify.report.document import Document, Panel, Span, spans
@@ -20,7 +21,8 @@ def to_json(document: Document) -> str:
 def _data(value: Any) -> Any:
     match value:
         case Panel():
-            return {"file": value.path, "description": value.description}
+            digest = sha256(value.png).hexdigest()  # by which a later report knows the file
+            return {"file": value.path, "description": value.description, "sha256": digest}
         case Span() | tuple():
             return [s.text if s.kind == "plain" else {s.kind: s.text} for s in spans(value)]
         case list():
