@@ -10,7 +10,7 @@ from typing import Any
 from sympy import Expr, Symbol
 
 from derive.analysis import Loss, loss
-from derive.catalogue import CATALOGUE
+from derive.catalogue import CATALOGUE, MULTICLASS
 from derive.errors import FormulaError, suggestion
 from derive.formula.definition import Formula, Ranges, Values, read_ranges, read_values
 from derive.formula.domains import Domain, DomainLike, Number, Region, check_within
@@ -104,8 +104,12 @@ def equal(
         region[z] = Domain.read(scores).interior
     chain = _with_losses(_chain(sides), values, region)
     given = _Context(values, region, region.get(y))
-    shared = reduce(_Context.joined, (s.formula for s in chain if isinstance(s, Loss)), given)
-    written = _read([side for side in chain if isinstance(side, str)], shared)
+    losses = [side.formula for side in chain if isinstance(side, Loss)]
+    texts = [side for side in chain if isinstance(side, str)]
+    shared = reduce(_Context.joined, losses, given)
+    if losses:
+        _refuse_misspelt_loss(texts, shared)
+    written = _read(texts, shared)
     read = [_settled(side, given) if isinstance(side, Loss) else next(written) for side in chain]
     return Equality(tuple(compare(a, b, shared.region, allowed) for a, b in pairwise(read)))
 
@@ -155,7 +159,7 @@ def _chain(sides: Sequence[object]) -> list[str | Loss]:
 def _text(side: object) -> str:
     if isinstance(side, Expr):
         return plain(side)
-    if isinstance(side, str | Real):
+    if isinstance(side, str | Real) and side != MULTICLASS:
         return str(side)
     raise FormulaError(f"A side is a formula or a two-class or regression loss: {side!r}.")
 
@@ -174,6 +178,15 @@ def _with_losses(
         return loss(name, params=params, ranges=ranges)
 
     return [named(side) if isinstance(side, str) and side in names else side for side in chain]
+
+
+def _refuse_misspelt_loss(texts: list[str], context: _Context) -> None:
+    """Taken for a variable, "hubber" would get a refutation that says nothing of Huber's loss."""
+    words = [token.text for text in texts for token in tokenize(text)]
+    for text in texts:
+        is_stray = words.count(text) == 1 and Symbol(text) not in {*context.region, *context.values}
+        if is_stray and (offer := suggestion(text, CATALOGUE)):
+            raise FormulaError(f"The catalogue has no loss {text!r}.{offer}")
 
 
 def _settled(side: Loss, given: _Context) -> Side:

@@ -69,11 +69,13 @@ class _Plain(StrPrinter):
     def _print_Float(self, number: Float) -> str:
         return repr(float(number)) if number._prec <= 53 else str(number)
 
-    def _print_Piecewise(self, cases: Piecewise) -> str:
-        text = "undefined"
-        for value, test in reversed(cases.args):
-            value = self._print(value)
-            text = value if test is S.true else f"where({self._print(test)}, {value}, {text})"
+    def _print_Piecewise(self, piecewise: Piecewise) -> str:
+        *cases, (value, test) = piecewise.args
+        text = self._print(value)
+        if test is not S.true:  # dividing by the last condition leaves no value where it fails
+            text += f" + 0/({self._print(test)})"
+        for value, test in reversed(cases):
+            text = f"where({self._print(test)}, {self._print(value)}, {text})"
         return text
 
     def _print_Relational(self, test: Any) -> str:

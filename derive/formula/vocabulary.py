@@ -15,7 +15,7 @@ ALIASES = {
     **{"ln": "log", "fabs": "abs", "absolute": "abs", "sgn": "sign", "clamp": "clip"},
     **{"maximum": "max", "minimum": "min", "arctan": "atan", "power": "pow", "ifelse": "where"},
     **{"expit": "sigmoid", "sigma": "sigmoid", "logistic": "sigmoid"},
-    **{"ndtr": "Phi", "pnorm": "Phi"},
+    **{"ndtr": "Phi", "pnorm": "Phi", "arcsinh": "asinh"},
     **{name.title(): name for name in ("abs", "max", "min", "log", "exp", "sqrt")},
 }
 

@@ -120,6 +120,21 @@ def test_a_sympy_expression_is_read_like_text():
     assert expression(cases) == expression("where(z > 0 and y < 1, z^2/10, max(y, abs(z)))")
 
 
+def test_sympy_cases_need_cover_only_the_domain():
+    z, y = sympy.symbols("z y", real=True)
+    by_label = sympy.Piecewise((sympy.exp(-z), sympy.Eq(y, 1)), (sympy.exp(z), sympy.Eq(y, -1)))
+    assert derive.equal(derive.loss(by_label, "-1,1"), "exponential")
+    assert "no value at y = 0" in refusal(by_label, "0,1")
+
+
+def test_a_name_beside_a_loss_is_not_taken_for_a_variable():
+    with pytest.raises(FormulaError, match="Did you mean cross_entropy"):
+        derive.equal("softmax", "cross_entrpy")
+    with pytest.raises(FormulaError, match="two-class or regression"):
+        derive.equal("softmax", "multinomial")
+    assert derive.equal("squared", "squares = (z - y)^2/2; squares", "squares")
+
+
 def test_parameters():
     assert expression("δ*z", params={"delta": 0.1}) == expression("z/10")
     assert derive.loss("Focal", params={"gamma": "1/2"}).formula.values == {
