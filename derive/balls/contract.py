@@ -41,7 +41,8 @@ def exact_range(expression: Expr, point: Point, formula: Formula) -> tuple[Array
     """The range of the exact ℓ, ℓ′ and ℓ″ as z, and a real label, move past any seam."""
     z, y = point[language.z], point[language.y]
     if isinf(z):
-        return (limit := _limit(expression, point)), limit
+        limit = _limit(expression, point)
+        return limit, limit
     scores = [near for near in _moved(z) if near == z or near in formula.scores]
     labels = _moved(y) if formula.labels == REAL else [y]
     sides = (1, -1) if unfold(expression).has(branch) else (1,)
@@ -61,8 +62,9 @@ def exact_values(expression: Expr, point: Point) -> Array:
 
 
 def floats(balls: list[arb]) -> Array:
-    known = (is_tight(ball) or abs(ball) > arb(2) ** 1024 for ball in balls)
-    return np.array([float(b) if sure else np.nan for b, sure in zip(balls, known, strict=True)])
+    """Each ball as a float, or NaN if it is too wide to tell which. One that overflows is inf."""
+    beyond = arb(2) ** 1024
+    return np.array([float(b) if is_tight(b) or abs(b) > beyond else np.nan for b in balls])
 
 
 @np.errstate(all="ignore")

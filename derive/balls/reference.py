@@ -12,7 +12,7 @@ from functools import lru_cache
 from flint import arb
 from sympy import Expr, Integer, Symbol
 
-from derive.balls.evaluation import ball, enclose, precision, taylor
+from derive.balls.evaluation import Balls, ball, enclose, precision, taylor
 from derive.formula import language
 from derive.formula.definition import Formula
 from derive.formula.language import branch, unfold
@@ -60,8 +60,9 @@ def located(
 
 def derivatives(expression: Expr, point: Point, order: int, side: int = 1) -> list[arb]:
     """The value and derivatives in z up to `order`. Those past the second may be loose."""
-    plain = tuple((n, int(v)) for n, v in point.items() if n != language.z and v in (-1, 0, 1))
-    expression, best = _with_values(expression, plain), [arb.nan()] * (order + 1)
+    whole = tuple((n, int(v)) for n, v in point.items() if n != language.z and v in (-1, 0, 1))
+    expression = _with_values(expression, whole)
+    best = [arb.nan()] * (order + 1)
     for form, bits, nudge in _attempts(expression, point):
         with precision(bits):
             balls = {name: ball(value) for name, value in point.items()}
@@ -119,13 +120,15 @@ def _nudge(z: arb) -> arb:
 
 
 def _coarse(value: float, is_score: bool) -> float:
+    """A stand-in of the same sign that is 0, below 1, 1 or above 1 as `value` is, or far out."""
     size = abs(value)
     if is_score and size > 100:
         return value / size * 1e9
     return value if size in (0, 1) else value / size * (0.4375 if size < 1 else 1.4375)
 
 
-def _piece(expression: Expr, balls: Mapping[Symbol, arb]) -> Expr:
+def _piece(expression: Expr, balls: Balls) -> Expr:
+    """`expression` with each branch replaced by its case at the point, where that is certain."""
     if not expression.has(branch):
         return expression
     arguments = [_piece(argument, balls) for argument in expression.args]
