@@ -24,6 +24,12 @@ def test_finding_a_loss_not_convex_is_a_result(lossproof):
     assert result.json["curvature"]["upper"] == "inf"
 
 
+def test_a_smooth_seam_is_named_beside_the_derivatives(lossproof):
+    facts = lossproof("derive", "huber", "--json").json
+    assert "|z − y| = 1" in facts["caveat"]
+    assert "kinks" not in facts
+
+
 def test_steps_come_with_their_reasons(lossproof):
     assert "by the chain rule" in lossproof("derive", "poisson", "--steps").out
 

@@ -76,5 +76,7 @@ def _pointwise_facts(loss: "derive.Loss") -> Iterator[_Fact]:
     yield _Fact("formula", plain(formula.expression), "ℓ", words)
     yield _Fact("derivative", plain(first), "ℓ′", unicode(first))
     yield _Fact("second_derivative", plain(second), "ℓ″", unicode(second))
+    if caveat := loss.hessian.caveat:
+        yield _Fact("caveat", caveat, "", f"These hold {caveat}.")
     if kinks := list(dict.fromkeys(map(str, loss.kinks))):
-        yield _Fact("kinks", kinks, "Except at", ", ".join(kinks))
+        yield _Fact("kinks", kinks, "Kinks", ", ".join(kinks))
