@@ -11,7 +11,7 @@ from verify.core import Array, Functions, Multinomial, Problem
 from verify.tables import Dataset
 from verify.training import Run, train
 
-F = TypeVar("F", Functions, Multinomial)
+F = TypeVar("F", bound=Functions | Multinomial)
 
 
 @dataclass(frozen=True, eq=False)

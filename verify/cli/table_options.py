@@ -4,7 +4,7 @@ import csv
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import verify
 from verify.cli.options import loss_from
@@ -13,6 +13,7 @@ from verify.errors import InputError
 if TYPE_CHECKING:
     from verify.core import Domain
     from verify.tables import Dataset
+    from verify.trials.subject import AnyFunctions
 
 L2_HELP = "the ridge on every weight but the bias (default: 0)"
 LISTS_OF_COLUMNS = {
@@ -42,7 +43,7 @@ def add_table_options(parser: ArgumentParser) -> None:
     add("--encoding", default="utf-8-sig", help="of a text file (default: UTF-8)")
 
 
-def functions_and_data(path: Path, arguments: Namespace) -> tuple[Any, "Dataset"]:
+def functions_and_data(path: Path, arguments: Namespace) -> tuple["AnyFunctions", "Dataset"]:
     """The file, read for the stated loss, and the functions that suit what it holds.
 
     A parameter left free with --range is read from the column of its name.

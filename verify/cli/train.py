@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     from verify.model import Model
     from verify.training import Run
+    from verify.trials.subject import AnyFunctions
 
 SECONDS_BETWEEN_REPORTS = 2.0
 
@@ -104,7 +105,7 @@ def _reporter() -> Callable[[int, float], None]:
     return report
 
 
-def _results(model: "Model[Any]", fit: "Run") -> dict[str, Any]:
+def _results(model: "Model[AnyFunctions]", fit: "Run") -> dict[str, Any]:
     data, weights = model.data, fit.weights.tolist()
     if fit.weights.ndim == 2:
         weights = [dict(zip(data.classes, row, strict=True)) for row in weights]
@@ -129,7 +130,9 @@ def _results(model: "Model[Any]", fit: "Run") -> dict[str, Any]:
     }
 
 
-def _display(model: "Model[Any]", fit: "Run", results: dict[str, Any], out: Path | None) -> "Group":
+def _display(
+    model: "Model[AnyFunctions]", fit: "Run", results: dict[str, Any], out: Path | None
+) -> "Group":
     from rich.console import Group
     from rich.table import Column, Table
     from rich.text import Text
@@ -157,7 +160,7 @@ def _errors_in_words(results: dict[str, Any], *, weighted: bool) -> str:
     )
 
 
-def _weight_tables(model: "Model[Any]", fit: "Run") -> Iterator["Table"]:
+def _weight_tables(model: "Model[AnyFunctions]", fit: "Run") -> Iterator["Table"]:
     from rich import box
     from rich.table import Column, Table
     from rich.text import Text

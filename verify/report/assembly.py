@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from importlib.metadata import version
-from typing import Any
 
 import numpy as np
 
@@ -16,11 +15,12 @@ from verify.report.figures.canvas import LARGEST_DRAWN
 from verify.report.multiclass import multiclass_report
 from verify.report.scalar import scalar_report
 from verify.tables import Dataset
+from verify.trials.subject import AnyFunctions, AnyLoss, scalar
 
 
 def build_report(
-    loss: Any,
-    functions: Any,
+    loss: AnyLoss,
+    functions: AnyFunctions,
     data: Dataset | None = None,
     *,
     l2: float = 0.0,
@@ -44,8 +44,10 @@ def build_report(
         progress=lambda name, *_: progress(f"testing {name}"),
     )
     progress("deriving, training and drawing")
-    outline: Any = multiclass_report if isinstance(functions, Multinomial) else scalar_report
-    document = outline(loss, functions, checks, data, l2)
+    if isinstance(functions, Multinomial):
+        document = multiclass_report(functions.loss, functions, checks, data, l2)
+    else:
+        document = scalar_report(scalar(loss), functions, checks, data, l2)
     credit = paragraph("All of the above was computed by lossproof {}, with:", version("lossproof"))
     closing = Section(
         "Reproducing this report", [credit, Listing(command, "shell")], {"command": command}

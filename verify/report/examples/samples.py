@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit
 
 from derive.formula.domains import Domain
+from verify.core import Array
 from verify.tables import Dataset
 
 _SEED = 2
@@ -42,9 +42,7 @@ def three_classes() -> Dataset:
     return _dataset(hundredths[:, None] / 100, (hundredths // 300).astype(float), "ABC")
 
 
-def _amounts(
-    trend: NDArray[np.float64], labels: Domain, random: np.random.Generator
-) -> NDArray[np.float64]:
+def _amounts(trend: Array, labels: Domain, random: np.random.Generator) -> Array:
     """Proportions between two ends, counts or amounts beyond one, or a line with outliers."""
     low, high = float(labels.low), float(labels.high)
     noise = random.normal(0, 0.3, len(trend))
@@ -59,9 +57,7 @@ def _amounts(
     return trend + noise + 4 * outliers
 
 
-def _dataset(
-    X: NDArray[np.float64], y: NDArray[np.float64], classes: Sequence[str] = ()
-) -> Dataset:
+def _dataset(X: Array, y: Array, classes: Sequence[str] = ()) -> Dataset:
     rows = np.arange(len(y))
     return Dataset(
         X=X,

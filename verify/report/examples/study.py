@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,9 +31,17 @@ class Study(Model[F]):
         return self.train()
 
     @property
+    def global_lipschitz(self) -> float:
+        """Infinite if scores are limited, since any fixed step could leave their range."""
+        scores = self.f.declared.scores
+        is_limited = np.isfinite([scores.low, scores.high]).any()
+        return np.inf if is_limited else self.problem.lipschitz()
+
+    @property
     def typical(self) -> F:
         """The functions with the median for each parameter that varies by row, to draw curves."""
-        return self.f(**{name: np.median(value) for name, value in self.f.parameters.items()})
+        medians = {name: np.median(value) for name, value in self.f.parameters.items()}
+        return cast(F, self.f(**medians))
 
     @property
     def groups(self) -> NDArray[np.intp]:
@@ -60,7 +68,7 @@ class Study(Model[F]):
             return self
         weights = None if data.sample_weight is None else data.sample_weight[rows]
         fewer = replace(data, X=data.X[rows], y=data.y[rows], sample_weight=weights)
-        return replace(self, f=self.f.on_rows(rows), data=fewer)
+        return replace(self, f=cast(F, self.f.on_rows(rows)), data=fewer)
 
     def standardised(self) -> Self:
         """Inputs of mean 0 and spread 1, unless they are near enough to that already."""

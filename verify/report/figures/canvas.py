@@ -7,18 +7,19 @@ draw at once, and a "$" in a column's name is only a dollar sign.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from io import BytesIO
-from typing import Any, TypeAlias
+from typing import cast
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import findfont, get_font
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
-from numpy.typing import NDArray
+from mpl_toolkits.mplot3d import Axes3D
 
+from verify.core import Array
 from verify.report.document import Panel
-
-Array: TypeAlias = NDArray[np.float64]
 
 INK, QUIET, RULE = "#1d2430", "#596273", "#d9dde4"
 # First Okabe and Ito's colours, which readers who are colour-blind can tell apart.
@@ -44,46 +45,55 @@ class Frame:
     labels: Sequence[str]
     size: tuple[float, float] = HALF
 
-    def axes(self) -> Any:
-        solid = len(self.labels) == 3
-        figure = Figure(self.size, _DOTS_PER_INCH, layout=None if solid else "constrained")
-        if solid:
-            axes = figure.add_axes((0.0, 0.07, 0.92, 0.88), projection="3d", computed_zorder=False)
-        else:
-            axes = figure.add_subplot()
-            axes.spines[["top", "right"]].set_visible(False)
-            axes.spines[:].set_color(QUIET)
-        axes.set_title(legible(self.title), size=10, color=INK, parse_math=False, pad=6 - 6 * solid)
-        axes.tick_params(labelsize=8 - solid, colors=QUIET, pad=3 - 5 * solid)
-        for letter, label in zip("xyz", self.labels, strict=False):
-            axis = getattr(axes, f"{letter}axis")
-            axis.set_label_text(
-                legible(label, 18 if solid else _LONGEST_LABEL), size=9, color=INK, parse_math=False
-            )
-            axis.labelpad = 3 - 6 * solid
-            axis.set_major_locator(MaxNLocator(4 if solid else 6, steps=[1, 2, 5, 10]))
-            axis.get_offset_text().set_size(8)
+    def axes(self) -> Axes:
+        axes = Figure(self.size, _DOTS_PER_INCH, layout="constrained").add_subplot()
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.spines[:].set_color(QUIET)
+        axes.set_title(legible(self.title), size=10, color=INK, parse_math=False, pad=6)
+        axes.tick_params(labelsize=8, colors=QUIET, pad=3)
+        for axis, label in zip((axes.xaxis, axes.yaxis), self.labels, strict=True):
+            _mark(axis, legible(label), pad=3, ticks=6)
         return axes
 
-    def panel(self, axes: Any) -> Panel:
-        _add_legend(axes)
+    def solid_axes(self) -> Axes3D:
+        """In three dimensions, where there is less room for words."""
+        figure = Figure(self.size, _DOTS_PER_INCH)
+        axes = Axes3D(figure, (0.0, 0.07, 0.92, 0.88), computed_zorder=False)
+        figure.add_axes(axes)
+        axes.set_title(legible(self.title), size=10, color=INK, parse_math=False, pad=0)
+        axes.tick_params(labelsize=7, colors=QUIET, pad=-2)
+        for axis, label in zip((axes.xaxis, axes.yaxis, axes.zaxis), self.labels, strict=True):
+            _mark(axis, legible(label, 18), pad=-3, ticks=4)
+            axis.set_pane_color("white")
+        return axes
+
+    def panel(self, axes: Axes) -> Panel:
+        figure = cast(Figure, axes.figure)
+        _add_legend(figure, axes)
         png = BytesIO()
-        FigureCanvasAgg(axes.figure).print_png(png, metadata={"Software": None})
+        FigureCanvasAgg(figure).print_png(png, metadata={"Software": None})
         return Panel(self.name, self.title, png.getvalue())
 
 
-def _add_legend(axes: Any) -> None:
+def _mark(axis: Axis, label: str, pad: float, ticks: int) -> None:
+    axis.set_label_text(label, size=9, color=INK, parse_math=False)
+    axis.labelpad = pad
+    axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
+    axis.get_offset_text().set_fontsize(8)
+
+
+def _add_legend(figure: Figure, axes: Axes) -> None:
     """Below the plot, where it can hide nothing."""
     handles, labels = axes.get_legend_handles_labels()
-    if not labels or axes.name == "3d":
+    if not labels:
         return
-    characters = 14 * axes.figure.get_figwidth()
-    columns = max(1, int(characters // (np.mean([len(label) for label in labels]) + 6)))
-    legend = axes.figure.legend(
+    # Widths in characters: of a line, and of an entry with its mark and its gap.
+    line, entry = 14 * figure.get_figwidth(), np.mean([len(label) for label in labels]) + 6
+    legend = figure.legend(
         handles,
         map(legible, labels),
         loc="outside lower center",
-        ncols=columns,
+        ncols=max(1, int(line // entry)),
         fontsize=8,
         frameon=False,
         columnspacing=1.2,
@@ -100,7 +110,7 @@ def legible(label: str, longest: int = _LONGEST_LABEL) -> str:
     return line if len(line) <= longest else f"{line[: longest - 1]}…"
 
 
-def label_powers_of_ten(axis: Any) -> None:
+def label_powers_of_ten(axis: Axis) -> None:
     axis.set_major_formatter(FuncFormatter(lambda value, _: _power_of_ten(value)))
     axis.set_minor_locator(NullLocator())
 

@@ -1,16 +1,17 @@
 """Curves: a loss and its derivatives, cost histories, a chord, errors."""
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
+from matplotlib.axes import Axes
 
+from verify.core import Array
 from verify.report.document import Panel
 from verify.report.figures.canvas import (
     INK,
     QUIET,
     RULE,
-    Array,
     Frame,
     colour,
     drawable,
@@ -23,12 +24,12 @@ _DASHES = ("-", "--", "-.", ":")
 _EXACT, _LOST = 0.1, 1e16  # in ulp: the ends of the scale of errors
 
 
-def draw_curves(axes: Any, curves: Curves, first_colour: int = 0) -> None:
+def draw_curves(axes: Axes, curves: Curves, first_colour: int = 0) -> None:
     axes.grid(color=RULE, linewidth=0.5)
     axes.set_axisbelow(True)
     for index, (label, (x, y)) in enumerate(curves.items()):
-        style = {"color": colour(first_colour + index), "linestyle": _DASHES[index % len(_DASHES)]}
-        axes.plot(x, drawable(y), label=label or None, linewidth=1.7, **style)
+        dashes, shade = _DASHES[index % len(_DASHES)], colour(first_colour + index)
+        axes.plot(x, drawable(y), dashes, color=shade, linewidth=1.7, label=label or None)
 
 
 def plot_curves(frame: Frame, curves: Curves, marks: Mapping[str, Array] | None = None) -> Panel:
@@ -44,7 +45,7 @@ def plot_histories(frame: Frame, histories: Mapping[str, Array], *, log: bool = 
     axes = frame.axes()
     steps = {label: (np.arange(len(h), dtype=float), h) for label, h in histories.items()}
     draw_curves(axes, steps)
-    axes.xaxis.get_major_locator().set_params(integer=True)
+    axes.locator_params("x", integer=True)
     if log:
         axes.set_yscale("log")
         label_powers_of_ten(axes.yaxis)

@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
+from verify.core import Array
 from verify.report.document import Panel
-from verify.report.figures.canvas import INK, MARKERS, Array, Frame, colour, padded
+from verify.report.figures.canvas import INK, MARKERS, Frame, colour, padded
 from verify.report.figures.lines import Curves, draw_curves
 
 _MOST_DRAWN = 3000
 _MOST_IN_A_LEGEND = 12
+_TINT = 0.13  # the opacity of a class's region
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def plot_regions(frame: Frame, cloud: Cloud, x: Array, y: Array, scores: Array) 
     axes = frame.axes()
     for index in np.unique(scores.argmax(axis=-1)):
         lead = scores[..., index] - np.delete(scores, index, axis=-1).max(axis=-1)
-        axes.contourf(x, y, lead, [0, np.inf], colors=[colour(index)], alpha=0.13)
+        axes.contourf(x, y, lead, [0, np.inf], colors=[colour(index)], alpha=_TINT)
         if lead.min() < 0 < lead.max():
             axes.contour(x, y, lead, [0], colors=INK, linewidths=1)
     _draw_cloud(axes, cloud)
@@ -55,8 +57,8 @@ def plot_bands(frame: Frame, x: Array, winners: NDArray[np.intp], curves: Curves
     axes = frame.axes()
     draw_curves(axes, curves)
     for index in np.unique(winners):
-        look = {"color": colour(index), "alpha": 0.13, "linewidth": 0}
-        axes.fill_between(x, 0, 1, winners == index, transform=axes.get_xaxis_transform(), **look)
+        band = axes.fill_between(x, 0, 1, winners == index, transform=axes.get_xaxis_transform())
+        band.set(color=colour(index), alpha=_TINT, linewidth=0)
     axes.set_xlim(x[0], x[-1])
     axes.grid(False)
     return frame.panel(axes)
@@ -74,7 +76,7 @@ def plot_histograms(
     return frame.panel(axes)
 
 
-def _draw_cloud(axes: Any, cloud: Cloud) -> None:
+def _draw_cloud(axes: Axes, cloud: Cloud) -> None:
     shown = drawn(len(cloud.x))
     x, y, groups, wrong = cloud.x[shown], cloud.y[shown], cloud.groups[shown], cloud.wrong[shown]
     size = float(np.clip(250 / np.sqrt(len(shown)), 6, 30))
@@ -92,5 +94,5 @@ def _draw_cloud(axes: Any, cloud: Cloud) -> None:
             zorder=3,
         )
     if wrong.any():
-        ring = {"facecolors": "none", "edgecolors": INK, "linewidths": min(size / 25, 0.9)}
-        axes.scatter(x[wrong], y[wrong], s=3.5 * size, label="misclassified", zorder=4, **ring)
+        rings = axes.scatter(x[wrong], y[wrong], s=3.5 * size, label="misclassified", zorder=4)
+        rings.set(facecolor="none", edgecolor=INK, linewidth=min(size / 25, 0.9))

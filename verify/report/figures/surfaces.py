@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 
+from verify.core import Array
 from verify.report.document import Panel
-from verify.report.figures.canvas import INK, QUIET, Array, Frame, colour
+from verify.report.figures.canvas import INK, QUIET, Frame, colour
 
 _SHADES = ("#2a6fb0", "#8fc1e3", "#f2f6f9")
 
@@ -22,10 +23,8 @@ class Grid:
 
 def plot_surface(frame: Frame, grid: Grid, points: dict[int, Array] | None = None) -> Panel:
     """`points` holds rows of three coordinates, by the index of their colour."""
-    axes = frame.axes()
+    axes = frame.solid_axes()
     axes.view_init(elev=24, azim=_from_the_low_side(grid) + (45 if points else 0))
-    for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
-        axis.set_pane_color("white")
     look = {"color": "#dde4ec", "alpha": 0.7, "shade": False} if points else {"cmap": _shades()}
     axes.plot_surface(
         *np.meshgrid(grid.x, grid.y), grid.heights, edgecolor=QUIET, linewidth=0.15, **look

@@ -58,7 +58,7 @@ def _block(block: Block, level: int) -> str:
         case Table():
             return _table(block)
         case Figure(panels, caption):
-            width = f"{0.99 / max(len(panels), 1.7):.3f}"
+            width = f"{0.99 / max(len(panels), 1.7):.3f}"  # A lone panel does not fill the line.
             images = "".join(
                 rf"\includegraphics[width={width}\linewidth]{{{p.path}}}" for p in panels
             )
@@ -74,8 +74,10 @@ def _block(block: Block, level: int) -> str:
 
 
 def _table(table: Table) -> str:
+    ending = r" \\\addlinespace[4pt]" if "p" in table.columns else r" \\"
+
     def row(cells: Sequence[str]) -> str:
-        return " & ".join(cells) + r" \\" + r"\addlinespace[4pt]" * ("p" in table.columns)
+        return " & ".join(cells) + ending
 
     return "\n".join(
         [

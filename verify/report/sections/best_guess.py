@@ -4,13 +4,7 @@ import numpy as np
 
 from derive.costs.findings import Finding
 from verify.core import Array, Multinomial
-from verify.report.document import (
-    Block,
-    Figure,
-    Section,
-    math,
-    paragraph,
-)
+from verify.report.document import Block, Figure, Section, math, paragraph
 from verify.report.examples.study import Study
 from verify.report.figures.canvas import Frame
 from verify.report.figures.lines import plot_curves

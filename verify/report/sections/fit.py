@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from verify.core import Array
+from verify.model import F
 from verify.report.document import (
     Block,
     Fold,
@@ -25,7 +26,7 @@ _LONGEST_OPEN_TABLE = 30
 _CLASSES_ON_A_PAGE = 3
 
 
-def describe_data(study: Study[Any]) -> list[Block]:
+def describe_data(study: Study[F]) -> list[Block]:
     data = study.data
     size = f"{counted(data.rows_used, 'point')}, with {counted(len(data.names), 'input')}"
     target: Text = prose(
@@ -39,7 +40,7 @@ def describe_data(study: Study[Any]) -> list[Block]:
     return [paragraph("The data has {}. {}", size, target), *notes]
 
 
-def fit_section(study: Study[Any], pictures: list[Block]) -> Section:
+def fit_section(study: Study[F], pictures: list[Block]) -> Section:
     run, lipschitz = study.fit, study.problem.lipschitz()
     results: dict[str, Any] = {
         "rows_used": study.data.rows_used,
@@ -68,7 +69,7 @@ def _ridge(l2: float) -> Text:
     if not l2:
         return "no ridge term"
     return prose(
-        "a ridge term: here and below, the cost includes {} times half the squared norm of every "
+        "a ridge term: in this example the cost includes {} times half the squared norm of every "
         "weight but the bias",
         number(l2),
     )

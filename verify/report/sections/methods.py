@@ -5,20 +5,21 @@ from typing import Any
 
 import numpy as np
 
+from verify.model import F
 from verify.report.document import Block, Figure, Section, Table, Text, paragraph
 from verify.report.examples.study import Study
 from verify.report.figures.canvas import Frame
 from verify.report.figures.lines import plot_histories
-from verify.report.sections.descent import STEPS, global_lipschitz
+from verify.report.sections.descent import STEPS
 from verify.report.wording import number
 from verify.training import Run
 
 _SMALLEST_GAP = 1e-15
 
 
-def methods_section(study: Study[Any], *, misprint: bool = False) -> Section:
+def methods_section(study: Study[F], *, misprint: bool = False) -> Section:
     """With `misprint`, one run takes the step that the false claim F3 would give."""
-    lipschitz = global_lipschitz(study)
+    lipschitz = study.global_lipschitz
     lengths: dict[str, float | str] = (
         {"step 1/L": 1 / lipschitz}
         if float_info.min < lipschitz < np.inf
@@ -44,7 +45,7 @@ def methods_section(study: Study[Any], *, misprint: bool = False) -> Section:
     return Section("The methods compared", blocks, {f"{study.name}.methods": results})
 
 
-def _histories(study: Study[Any], runs: dict[str, Run]) -> Figure:
+def _histories(study: Study[F], runs: dict[str, Run]) -> Figure:
     histories = {label: run.costs for label, run in runs.items()}
     frame = Frame(f"{study.name}-methods", "Cost histories", ("step", "cost g"))
     panels = [plot_histories(frame, histories)]

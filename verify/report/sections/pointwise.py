@@ -39,7 +39,7 @@ def definition(loss: Loss) -> list[Block]:
     formula = loss.formula
     limits = text(conditions(formula.region, *formula.region)).strip()
     values = text(assignments(formula.values))
-    terms = f", {limits}" * bool(limits) + f", with {values}" * bool(values)
+    terms = (f", {limits}" if limits else "", f", with {values}" if values else "")
     return [
         Equation(rf"\ell(z, y) = {latex(formula.general)}"),
         paragraph("This is the loss of the score $z$ and the label $y${}.", terms),

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from derive.analysis import Loss
 from derive.balls.contract import ULPS
@@ -13,6 +13,7 @@ from verify.properties import Checks
 from verify.report.document import Block, Section, Table, Text, math, paragraph, prose, verdict
 from verify.report.examples.errors import Errors
 from verify.report.wording import listed, typeset
+from verify.trials.subject import AnyLoss
 
 
 class Row(NamedTuple):
@@ -21,7 +22,7 @@ class Row(NamedTuple):
     result: Text
 
 
-def verdicts_section(loss: Any, rows: Sequence[Row]) -> Section:
+def verdicts_section(loss: AnyLoss, rows: Sequence[Row]) -> Section:
     cells: list[list[Text]] = [[verdict(row.verdict), row.about, row.result] for row in rows]
     blocks: list[Block] = [
         Table(["Verdict", "About", "Result"], cells, "llp"),
@@ -31,14 +32,17 @@ def verdicts_section(loss: Any, rows: Sequence[Row]) -> Section:
             "arithmetic. **Passed** means tested on examples, which proves nothing."
         ),
     ]
-    results = {"loss": loss.name, "verdicts": {row.about: row.verdict for row in rows}}
+    results: dict[str, object] = {
+        "loss": loss.name,
+        "verdicts": {row.about: row.verdict for row in rows},
+    }
     for name in ("convexity", "curvature"):
         summary = getattr(loss, name).to_json()
         results[name] = {key: value for key, value in summary.items() if key != "proof"}
     return Section("Verdicts", blocks, results)
 
 
-def cost_rows(loss: Any, legend: str) -> list[Row]:
+def cost_rows(loss: AnyLoss, legend: str) -> list[Row]:
     """What is said of any loss. `legend` explains the letters in its Hessian."""
     convexity, curvature = loss.convexity, loss.curvature
     return [
