@@ -2,13 +2,16 @@ import pickle
 
 import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 from dask import array
 from distributed import Client, LocalCluster
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
+import derive
 from verify.boosting import lightgbm_objective
 from verify.boosting.estimators import BoostedClassifier, BoostedRegressor
 from verify.errors import InputError
@@ -16,7 +19,12 @@ from verify.errors import InputError
 
 @pytest.mark.parametrize(
     ("loss", "target"),
-    [("softmax", "classes"), ("multinomial", "classes"), ("softmax", "three_classes")],
+    [
+        ("softmax", "classes"),
+        ("multinomial", "classes"),
+        ("softmax", "three_classes"),
+        ("cross_entropy", "three_classes"),
+    ],
 )
 def test_a_classifier_takes_any_class_names(library, params, sample, loss, target):
     X, y = sample.X, np.array(["low", "mid", "top"])[getattr(sample, target)]
@@ -41,6 +49,34 @@ def test_a_regressor_predicts_counts_in_a_searched_pipeline(library, params, sam
     counts = search.fit(sample.X, sample.counts).predict(sample.X)
     assert list(search.best_params_.values()) == [40]
     assert counts.mean() == pytest.approx(sample.counts.mean(), rel=0.02)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.filterwarnings("ignore:.*(csr_matrix|sparse matrix)")  # The libraries convert them.
+def test_scikit_learns_own_checks(library, params):
+    settings = params | {"n_estimators": 10}
+    check_estimator(BoostedClassifier(library.Classifier(**settings), "softmax"))
+    check_estimator(BoostedRegressor(library.Regressor(**settings), "squared"))
+
+
+def test_a_table_keeps_its_categories_and_its_column_names(library, params, sample):
+    X = pd.DataFrame({"kind": pd.Categorical(sample.three_classes.astype(str)), "x": sample.noise})
+    params |= {"enable_categorical": True} if library.name == "xgboost" else {}
+    model = BoostedRegressor(library.Regressor(**params), "huber").fit(X, sample.three_classes)
+    assert model.score(X, sample.three_classes) > 0.99
+    with pytest.raises(ValueError, match="feature names should match"):
+        model.predict(X[["x", "kind"]])
+
+
+def test_the_decision_is_positive_for_the_second_class(library, params, sample):
+    loss = derive.loss("(z - y)^2", "0,1")
+    model = BoostedClassifier(library.Classifier(n_estimators=20, **params), loss)
+    model.fit(sample.X, sample.classes)
+    assert np.mean((model.decision_function(sample.X) > 0) == sample.classes) > 0.8
+
+
+def test_scores_that_mean_no_probability_give_none(library):
+    assert not hasattr(BoostedClassifier(library.Classifier(), "hinge"), "predict_proba")
 
 
 def test_the_loss_must_suit_the_estimator(library, sample):

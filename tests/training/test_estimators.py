@@ -17,6 +17,7 @@ from verify.estimators import LossClassifier, LossRegressor
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.filterwarnings("ignore:.*as the bias grows")  # One check gives a class no weight.
 @pytest.mark.parametrize(
     "estimator",
     [
@@ -81,6 +82,19 @@ def test_a_fit_with_no_minimum_warns_and_names_the_column():
     X, y = load_iris(return_X_y=True, as_frame=True)
     with pytest.warns(ConvergenceWarning, match="no minimum.*petal"):
         LossClassifier(l2=0).fit(X, y == 0)
+
+
+def test_a_class_with_no_weight_leaves_no_minimum():
+    X, y = load_iris(return_X_y=True)
+    with pytest.warns(ConvergenceWarning, match="as the bias grows"):
+        model = LossClassifier().fit(X, y == 1, sample_weight=y == 1)
+    assert model.predict(X).all()
+
+
+def test_the_decision_is_positive_for_the_second_class():
+    X, y = load_iris(return_X_y=True)
+    model = LossClassifier("(z - y)^2", labels="0,1").fit(X, y == 0)
+    assert ((model.decision_function(X) > 0) == (y == 0)).all()
 
 
 @pytest.mark.parametrize("model", [LossClassifier("gamma"), LossRegressor("multinomial")], ids=repr)

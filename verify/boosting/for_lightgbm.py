@@ -120,6 +120,7 @@ def _require_plain_leaves(params: Mapping[str, Any]) -> None:
 
 def _add_to_first_trees(booster: Any, start: Array) -> None:
     """A saved model forgets `init_score`, so it goes where the built-in objectives keep theirs."""
+    first_round = booster.dump_model(num_iteration=1)["tree_info"]
     for tree, score in enumerate(start):
-        for leaf in range(booster.dump_model(num_iteration=1)["tree_info"][tree]["num_leaves"]):
+        for leaf in range(first_round[tree]["num_leaves"]):
             booster.set_leaf_output(tree, leaf, booster.get_leaf_output(tree, leaf) + score)

@@ -45,9 +45,10 @@ class MulticlassLoss:
 
 
 def _indices(y: Array, classes: int) -> NDArray[np.intp]:
-    for label in y[~((y >= 0) & (y < classes) & (y == np.floor(y)))][:1]:
+    strays = y[~((y >= 0) & (y < classes) & (y == np.floor(y)))]
+    if strays.size:
         raise InputError(
-            f"The label {label:g} is not a class. Number the {classes} classes from 0 to "
+            f"The label {strays[0]:g} is not a class. Number the {classes} classes from 0 to "
             f"{classes - 1}, or set num_class."
         )
     return y.astype(np.intp)

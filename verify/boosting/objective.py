@@ -91,8 +91,10 @@ class Objective(ABC):
         weights = np.ones(len(labels)) if weights is None else weights
         if labels.ndim != 1 or weights.shape != labels.shape:
             raise InputError("Give one label, and at most one weight, for each row.")
+        if not np.isfinite(labels).all():
+            raise InputError("A label is NaN or infinite. Drop the rows that have no label.")
         if not (weights >= 0).all() or not 0 < weights.sum() < np.inf:
-            raise InputError("Weights must be finite, not negative, and not all zero.")
+            raise InputError("The weights must be finite, not negative, and not all zero.")
         if isinstance(self.loss, MulticlassLoss):
             return self.loss.best_constant(labels, weights, classes)
         return np.array([self.loss.best_constant(labels, weights)])

@@ -79,7 +79,8 @@ class ScalarLoss:
         if self.is_residual:
             trials = np.quantile(y, np.linspace(0, 1, 33), weights=shares, method="inverted_cdf")
             step = np.ptp(y) / 1024
-        if convex := self.facts["convexity"] == "proved":
+        convex = self.facts["convexity"] == "proved"
+        if convex:  # Any start leads to the least cost, so a few trials will do.
             trials = trials[::8]
         start = min(trials, key=lambda z: (mean(self.value(z, y)), abs(z)))
         downhill = -np.sign(slope(start))
@@ -119,7 +120,8 @@ class ScalarLoss:
 
     def _signed(self, y: Array) -> Array:
         """Boosters call the negative class 0, where the loss may call it −1."""
-        return y - (y == 0) if self.is_classifier and self.facts["labels"]["low"] < 0 else y
+        is_signed = self.is_classifier and self.facts["labels"]["low"] < 0
+        return y - (y == 0) if is_signed else y
 
     def _inside(self, z: Any) -> Array:
         """Trees know nothing of a loss's range of scores, and may step outside it."""

@@ -1,4 +1,4 @@
-"""Linear models for scikit-learn, under any loss from the catalogue or a formula."""
+"""Linear models, fitted by `verify.train`."""
 
 import warnings
 from collections.abc import Mapping
@@ -6,28 +6,21 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 import verify
 from verify.core import Array, Functions, Multinomial
 from verify.core.arrays import Matrix
-from verify.errors import InputError, require_extra
+from verify.errors import InputError
+from verify.estimators.base import Classifier, Estimator, Regressor
 from verify.training import Run, train
-
-require_extra("sklearn", "sklearn")
-
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
-from sklearn.exceptions import ConvergenceWarning  # noqa: E402
-from sklearn.utils import Tags  # noqa: E402
-from sklearn.utils.metaestimators import available_if  # noqa: E402
-from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
-from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
-
-__all__ = ["LossClassifier", "LossRegressor"]
 
 _SPARSE = ("csr", "csc")
 
 
-class _LinearModel(BaseEstimator):
+class _LinearModel(Estimator):
     def __init__(
         self,
         loss: Any,
@@ -50,12 +43,7 @@ class _LinearModel(BaseEstimator):
         self.steps = steps
         self.step_size = step_size
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
-    def _functions(self) -> Any:
+    def _build_functions(self) -> Any:
         if not isinstance(self.loss, str) or not (self.labels or self.scores or self.params):
             return verify.functions(self.loss)(**self.params or {})
         import derive
@@ -81,8 +69,9 @@ class _LinearModel(BaseEstimator):
         return run
 
     def _keep(self, weights: Array) -> None:
-        self.coef_ = weights[self.fit_intercept :].T
-        self.intercept_ = weights[0] if self.fit_intercept else np.zeros(weights.shape[1:])[()]
+        if not self.fit_intercept:
+            weights = np.insert(weights, 0, 0, axis=0)
+        self.intercept_, self.coef_ = weights[0], weights[1:].T
 
     def _scores(self, X: Matrix) -> Array:
         check_is_fitted(self)
@@ -90,7 +79,7 @@ class _LinearModel(BaseEstimator):
         return X @ self.coef_.T + self.intercept_
 
 
-class LossClassifier(ClassifierMixin, _LinearModel):
+class LossClassifier(Classifier, _LinearModel):
     """A linear classifier. Its classes may be of any type.
 
     With more than two classes the logistic loss becomes `multinomial`; any other is trained once
@@ -116,14 +105,8 @@ class LossClassifier(ClassifierMixin, _LinearModel):
 
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         X, y = validate_data(self, X, y, accept_sparse=_SPARSE)
-        check_classification_targets(y)
-        self.classes_, index = np.unique(y, return_inverse=True)
+        index = self._learn_classes(y)
         count = len(self.classes_)
-        if count < 2:
-            raise InputError("y has only one class. A classifier needs two or more.")
-        self.functions_ = self._functions()
-        if count > 2 and self.functions_.name in ("softmax", "cross_entropy"):
-            self.functions_ = verify.functions("multinomial")
         if isinstance(self.functions_, Multinomial):
             targets = [index]
         else:
@@ -132,29 +115,21 @@ class LossClassifier(ClassifierMixin, _LinearModel):
             targets = [np.where(index == k, positive, negative) for k in chosen]
         self.runs_ = [self._train(X, target, sample_weight) for target in targets]
         weights = np.column_stack([run.weights for run in self.runs_])
+        # Under multinomial two classes have a column each, and only the difference matters.
         self._keep(np.diff(weights) if weights.shape[1] == 2 else weights)
         return self
 
     def decision_function(self, X: Matrix) -> Array:
-        """The score of the second class, or with more than two, a score for each."""
-        z = self._scores(X)
-        return z[:, 0] if len(self.classes_) == 2 else z
+        """How far the second class is ahead, or with more than two, a score for each."""
+        scores = self._scores(X)
+        return self._decision(scores[:, 0] if len(self.classes_) == 2 else scores)
 
     def predict(self, X: Matrix) -> NDArray[Any]:
-        z, functions = self.decision_function(X), self.functions_
-        if z.ndim == 2:
-            return self.classes_[z.argmax(axis=1)]
-        if isinstance(functions, Functions) and functions.classes:
-            z = functions.predict([1], z[:, None], bias=False) - np.mean(functions.classes)
-        return self.classes_[(z >= 0).astype(int)]
+        """A tie between two classes goes to the second, as sign(0) is +1."""
+        z = self.decision_function(X)
+        return self.classes_[z.argmax(axis=1) if z.ndim == 2 else (z >= 0).astype(int)]
 
-    def _has_probabilities(self) -> bool:
-        functions = getattr(self, "functions_", None) or self._functions()
-        return isinstance(functions, Multinomial) or bool(
-            functions.classes and functions.has_response
-        )
-
-    @available_if(_has_probabilities)
+    @available_if(Classifier._has_probabilities)
     def predict_proba(self, X: Matrix) -> Array:
         """The probabilities for which these scores are the best answer under the loss."""
         z, functions = self._scores(X), self.functions_
@@ -167,7 +142,7 @@ class LossClassifier(ClassifierMixin, _LinearModel):
         return p / p.sum(axis=1, keepdims=True)
 
 
-class LossRegressor(RegressorMixin, _LinearModel):
+class LossRegressor(Regressor, _LinearModel):
     """A linear model whose prediction is the label that suits the score best: exp(z) for Poisson.
 
     `labels`, `scores` and `params` are as in `derive.loss`, and the other options as in
@@ -191,7 +166,7 @@ class LossRegressor(RegressorMixin, _LinearModel):
 
     def fit(self, X: Matrix, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         X, y = validate_data(self, X, y, accept_sparse=_SPARSE, y_numeric=True)
-        self.functions_ = self._functions()
+        self.functions_ = self._build_functions()
         if isinstance(self.functions_, Multinomial):
             raise InputError(f"{self.functions_.name} is a loss for classes. Use LossClassifier.")
         self.run_ = self._train(X, y, sample_weight)
@@ -201,11 +176,6 @@ class LossRegressor(RegressorMixin, _LinearModel):
     def predict(self, X: Matrix) -> Array:
         z = self._scores(X)
         return self.functions_.response(z) if self.functions_.has_response else z
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self._functions().declared.labels.low >= 0
-        return tags
 
 
 def _two_labels(functions: Functions) -> tuple[float, float]:

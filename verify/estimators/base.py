@@ -1,0 +1,67 @@
+"""What an estimator takes from its loss, whether its model is linear or boosted."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+
+import verify
+from verify.core import Array, Multinomial
+from verify.errors import InputError
+
+
+class Estimator(BaseEstimator, ABC):
+    functions_: Any
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    @abstractmethod
+    def _build_functions(self) -> Any:
+        """The functions of the loss that the settings name."""
+
+    def _functions(self) -> Any:
+        """Every prediction asks for the tags, and must not derive the loss again."""
+        return getattr(self, "functions_", None) or self._build_functions()
+
+
+class Regressor(RegressorMixin, Estimator):
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self._functions().declared.labels.low >= 0
+        return tags
+
+
+class Classifier(ClassifierMixin, Estimator):
+    def _learn_classes(self, y: ArrayLike) -> NDArray[np.intp]:
+        """Set `classes_`, and the `functions_` for that many. Return each row's class index."""
+        check_classification_targets(y)
+        self.classes_, indices = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise InputError("y has only one class. A classifier needs two or more.")
+        self.functions_ = self._build_functions()
+        if len(self.classes_) > 2 and is_logistic(self.functions_):
+            self.functions_ = verify.functions("multinomial")
+        return indices
+
+    def _decision(self, scores: Array) -> Array:
+        """scikit-learn parts two classes at 0, where a loss such as (z − y)² parts them at 1/2."""
+        functions = self.functions_
+        if isinstance(functions, Multinomial) or not functions.classes:
+            return scores
+        return scores - functions.threshold
+
+    def _has_probabilities(self) -> bool:
+        functions = self._functions()
+        return is_logistic(functions) or bool(functions.classes and functions.has_response)
+
+
+def is_logistic(functions: Any) -> bool:
+    """These are one loss, under its names for two classes and for more."""
+    return functions.name in ("softmax", "cross_entropy", "multinomial")
