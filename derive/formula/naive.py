@@ -31,7 +31,5 @@ def lambdified(formula: Expr) -> Callable[[Array, Array | float], Array]:
 
 def _numpy_functions() -> dict[str, Callable[..., Array]]:
     modules = SimpleNamespace(np=np, special=special)
-    known = {
-        head.__name__: attrgetter(row.numpy)(modules) for head, row in ROWS.items() if row.numpy
-    }
+    known = {head.__name__: attrgetter(row.numpy)(modules) for head, row in ROWS.items()}
     return known | {"branch": lambda s, a, b, c: np.where(s < 0, a, np.where(s > 0, c, b))}

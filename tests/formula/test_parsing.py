@@ -155,6 +155,13 @@ def test_a_value_given_later_is_held_to_its_range():
             loss.with_values(**outside)
 
 
+def test_a_restricted_loss_keeps_all_else_but_its_name():
+    narrow = derive.loss("tweedie", params={"p": 1.25}).restricted(scores=(-1, 1))
+    formula = narrow.restricted(labels=(0, 5)).formula
+    assert (str(formula.scores), str(formula.labels), formula.name) == ("(-1, 1)", "[0, 5]", None)
+    assert list(formula.values.values()) == [sympy.Rational(5, 4)]
+
+
 def test_names_and_domains():
     assert "Did you mean softmax?" in refusal("logistic", None)
     assert "Did you mean huber?" in refusal("hubber", None)
