@@ -36,9 +36,22 @@ def test_a_loss_with_no_lipschitz_constant_trains_with_a_line_search(name):
     assert "line_search_never_raises_cost" in by_status(checks, "passed")
 
 
-def test_a_loss_that_cannot_be_trained_is_not_failed_for_it():
-    (result,) = verify.check("ramp", examples=3, only="line_search_never_raises_cost").results
+@pytest.mark.parametrize(
+    ("formula", "labels", "scores"),
+    [("ramp", None, None), ("abs(z-y)", "unit", (0, 1)), ("abs(z-y) + (z-y)^2", "real", None)],
+)
+def test_a_loss_that_cannot_be_trained_is_not_failed_for_it(formula, labels, scores):
+    loss = derive.loss(formula, labels, scores=scores)
+    (result,) = verify.check(loss, examples=15, only="line_search_never_raises_cost").results
     assert result.status == "skipped"
+
+
+def test_refusing_to_train_a_smooth_loss_is_a_failure(monkeypatch):
+    def refuse(*data, **how):
+        raise verify.InputError("No.")
+
+    monkeypatch.setattr(verify, "train", refuse)
+    assert not verify.check(examples=1, only="line_search_never_raises_cost")
 
 
 def test_a_formula_with_a_free_parameter_and_bounded_scores():

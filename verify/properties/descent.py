@@ -13,6 +13,7 @@ import verify
 from derive.balls.contract import TINY
 from derive.formula.domains import REAL
 from verify.core import Array
+from verify.errors import InputError
 from verify.properties.vocabulary import exact, given_lipschitz, given_that
 from verify.training import Run
 from verify.trials.examples import Case
@@ -23,13 +24,16 @@ STEPS = 8
 
 
 def train(case: Case, **how: Any) -> Run:
-    loss = case.subject.loss
-    trainable = loss.convexity or not scalar(loss).kinks
-    given_that(trainable, "a loss with kinks is trained only if it is convex")
     # Class indices alone would not say how many classes there are, if the last does not occur.
     classes = case.subject.classes
     y = np.eye(classes)[case.y] if classes and case.y.ndim == 1 else case.y
-    return verify.train(case.subject.functions, case.X, y, **case.options, **how)
+    try:
+        return verify.train(case.subject.functions, case.X, y, **case.options, **how)
+    except InputError as refusal:
+        # Training takes only some losses with kinks. To refuse any other is a failure.
+        has_kinks = not classes and scalar(case.subject.loss).kinks
+        given_that(not has_kinks, str(refusal))
+        raise
 
 
 def given_step_size(case: Case) -> float:
