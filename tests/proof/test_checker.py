@@ -8,12 +8,12 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from sympy import Rational, S, Symbol, exp, log, oo
+from sympy import Rational, S, Symbol, atan, exp, log, oo, pi
 
 import derive
 from derive.balls.roots import Root
 from derive.formula.domains import NAMED, Domain
-from derive.formula.language import absolute, maximum, minimum, y, z
+from derive.formula.language import absolute, maximum, minimum, sign, y, z
 from derive.proof.arithmetic.expansions import FAR
 from derive.proof.arithmetic.regions import End
 from derive.proof.checker import RULES, InvalidStep, check, replay, sums
@@ -110,9 +110,9 @@ def rising(op, end):
     return Step(Relation(exp(z), op, S.Zero), "monotone", premises, (z, end))
 
 
-def between_ends(sign):
-    premises = given(-2 * sign, "<" if sign > 0 else ">"), given(0, "="), given(0, "=")
-    return Step(Relation(sign * z * (1 - z), ">=", S.Zero, UNIT), "ends", premises, (z,))
+def between_ends(up):
+    premises = given(-2 * up, "<" if up > 0 else ">"), given(0, "="), given(0, "=")
+    return Step(Relation(up * z * (1 - z), ">=", S.Zero, UNIT), "ends", premises, (z,))
 
 
 def changed(inverse, forward):
@@ -148,6 +148,13 @@ def reaches(place):
     return Step(Reaches(z * absolute(z), z, {}, {z: place}, "=", S(2)), "approach")
 
 
+def smooth_at_zero(op, value):
+    """sign(c + z) passes z = 0 with this value, given that c is `op` 0. It is in fact zero."""
+    c, region = 2 * atan(y) + 2 * atan(1 / y) - pi, {y: NAMED["positive"]}
+    claim = Seam(sign(c + z), z, region, S.Zero, (S(value),) * 3, (S.Zero,) * 2)
+    return Step(claim, "one-sided limits", (given(c, op, region),))
+
+
 def plainly(rule, left, op, region):
     return Step(Relation(left, op, S.Zero, region), rule)
 
@@ -168,6 +175,7 @@ def plainly(rule, left, op, region):
         (split_in(y), split_in(z)),
         (summed(">="), summed(">")),
         (zero_of_square("1.41", "1.42"), zero_of_square("1.5", "1.6")),
+        (smooth_at_zero(">", 1), smooth_at_zero("=", 0)),
         (reaches(1 / FAR), reaches(S.Zero)),
         (plainly("ranges", z, ">", POSITIVE), plainly("ranges", z, ">", UNIT)),
         (plainly("algebra", z**-2, ">", POSITIVE), plainly("algebra", z**-2, ">", {})),

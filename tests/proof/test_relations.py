@@ -24,6 +24,7 @@ def relation(text, ranges):
         ("log(x + sqrt(1 + x^2)) = -log(sqrt(1 + x^2) - x)", {}),
         ("(1 - sigmoid(x))^g = sigmoid(-x)^g", {"g": "positive"}),
         ("exp(1.37*x) + 1 = exp(x)*exp(0.37*x) + Phi(x) + Phi(-x)", {}),
+        ("atan(x) + atan(1/x) >= pi/2", {"x": "positive"}),
         ("exp(x) >= 1 + x", {}),
         ("x^x >= 0.69", {"x": "positive"}),
         ("x*Phi(x) + exp(-x^2/2)/sqrt(2*pi) > 0", {}),

@@ -71,5 +71,11 @@ def test_a_flaw_at_one_point_or_one_label_counts(text, labels, convex, kinked):
     assert all(kink.kind != "unknown" for kink in loss.kinks)
 
 
+@pytest.mark.parametrize("label", ["1/3", "pi"])
+def test_a_loss_that_bends_down_for_one_label_is_not_convex(label):
+    witness = derive.loss(f"where(y == {label}, -z^2, z^2)", "real").convexity.witness
+    assert (witness.kind, str(witness.y)) == ("negative_curvature", label)
+
+
 def test_the_softmax_cost_with_soft_labels_has_its_curvature():
     assert str(derive.loss("log(1 + exp(-y*z))", (-1, 1)).curvature.exact) == "1/4"

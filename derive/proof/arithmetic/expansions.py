@@ -39,6 +39,10 @@ class Series:
     terms: dict[Scale, Ratio]
     error: Error | None = None
 
+    @property
+    def is_zero(self) -> bool:
+        return not self.terms and self.error is None
+
 
 class _TooShort(Undecided):
     """The terms have cancelled, and more are needed."""
@@ -69,23 +73,23 @@ class Expansion:
     def __init__(self, path: Path, field: Field, length: int) -> None:
         self.field, self.scales, self._length = field, Scales(field), length
         self.moving = {FAR, *path}
-        self._one = field.ring.constant(1)
+        self._zero, self._one = field.ring.constant(0), field.ring.constant(1)
+        # Tests of a start: what the expansions so far have assumed of every s beyond it.
         self._provisos: list[Callable[[Expr], bool]] = []
         self._known = {FAR: Series({self.scales.s: self._one})}
         self._known |= {x: self.of(value) for x, value in path.items()}
 
     def limit(self, expression: Expr) -> Expr:
         large, constant, _ = self._parts(self.of(expression), exact=False)
-        return (
-            self.field.sign(next(iter(large.values()))) * oo
-            if large
-            else self.field.write(constant)
-        )
+        return self._leading_sign(large) * oo if large else self.field.write(constant)
 
     def sign(self, expression: Expr) -> int:
         """The sign that it has from some start on."""
         series = self.of(expression)
-        return self.field.sign(self._split(series)[1]) if series.terms or series.error else 0
+        if series.error is None and series.terms.keys() <= {ONE}:  # it does not move
+            return self.field.sign(series.terms.get(ONE, self._zero))
+        self._split(series)  # for its proviso
+        return self._leading_sign(series.terms)
 
     def holds_from(self, start: Expr) -> bool:
         """Whether all that was expanded, and each sign that was told, holds for s ≥ start."""
@@ -123,6 +127,9 @@ class Expansion:
             return self._exp(inner) if part.func is exp else self._log(inner)
         return self._bounded(part.func, inner)
 
+    def _leading_sign(self, terms: dict[Scale, Ratio]) -> int:
+        return self.field.strict_sign(next(iter(terms.values())))
+
     def _constant(self, value: Ratio, scale: Scale = ONE) -> Series:
         return Series({scale: value} if value else {})
 
@@ -136,7 +143,7 @@ class Expansion:
         errors = [
             self._error_times(one.error, self._size(other))
             for one, other in ((first, second), (second, Series(first.terms)))
-            if one.error and (other.terms or other.error)
+            if one.error and not other.is_zero
         ]
         return self._collect(((times(a[0], b[0]), a[1] * b[1]) for a, b in pairs), errors)
 
@@ -182,10 +189,10 @@ class Expansion:
         if not series.terms:
             raise _TooShort("the terms cancel") if series.error else Undecided("it is zero")
         (scale, c), *others = series.terms.items()
-        self.field.sign(c)
+        self.field.strict_sign(c)
         inverse = self._constant(self._one / c, self.scales.power(scale, -1))
         rest = self._product(Series(dict(others), series.error), inverse)
-        if rest.terms or rest.error:
+        if not rest.is_zero:
             self._provisos.append(lambda start: self._radius(rest)(start) < 1)
         return scale, c, rest
 
@@ -198,14 +205,14 @@ class Expansion:
         if series.error and growth(series.error[0]) >= 0 and (exact or not large):
             raise _TooShort("the error does not tend to zero")
         small = {scale: c for scale, c in series.terms.items() if growth(scale) < 0}
-        return large, series.terms.get(ONE, self._one * 0), Series(small, series.error)
+        return large, series.terms.get(ONE, self._zero), Series(small, series.error)
 
     def _power(self, base: Series, exponent: Expr) -> Series:
         if exponent.is_Integer and 0 < exponent <= LENGTHS[-1]:
             return reduce(self._product, [base] * int(exponent))
         power = self.field.read(exponent)
-        if not (base.terms or base.error):
-            return self._constant(self.field.power(self._one * 0, power))
+        if base.is_zero:
+            return self._constant(self.field.power(self._zero, power))
         scale, c, rest = self._split(base)
         lead = self._constant(self.field.power(c, power), self.scales.power(scale, power))
         return self._product(lead, self._taylor((1 + _SMALL) ** exponent, rest))
@@ -228,7 +235,7 @@ class Expansion:
         large, constant, small = self._parts(series, exact=False)
         if not large:
             return self._taylor(head(self.field.write(constant) + _SMALL), small)
-        sign = self.field.sign(next(iter(large.values())))
+        sign = self._leading_sign(large)
         inverse = self._power(series, S.NegativeOne)
         if head is atan:
             return self._sum(self.of(sign * pi / 2), self._taylor(-atan(_SMALL), inverse))
@@ -246,7 +253,7 @@ class Expansion:
 
     def _taylor(self, function: Expr, small: Series) -> Series:
         """Taylor's theorem at zero, with Lagrange's remainder."""
-        if not (small.terms or small.error):
+        if small.is_zero:
             return self._constant(self.field.read(function.xreplace({_SMALL: S.Zero})))
         n = self._length
 

@@ -53,7 +53,7 @@ class Scales:
 
     def _growth(self, scale: Scale) -> int:
         """1 if it tends to infinity, −1 if it tends to zero, and 0 if it is 1."""
-        return self._field.sign(self._ranked(scale)[0][1]) if scale else 0
+        return self._field.strict_sign(self._ranked(scale)[0][1]) if scale else 0
 
     def _ranked(self, scale: Scale) -> list[tuple[Scale | int, Ratio]]:
         return sorted(scale, key=lambda pair: self.size(pair[0]), reverse=True)

@@ -10,13 +10,13 @@ from derive.formula.domains import REAL, Region
 from derive.proof.arithmetic.algebra.field import Field
 from derive.proof.arithmetic.intervals import BITS
 from derive.proof.arithmetic.ordering import ball_sign, exact_sign, holds_point
-from derive.proof.arithmetic.regions import Point, at
+from derive.proof.arithmetic.regions import Point, at, ends_of
 from derive.proof.arithmetic.signs import SIGNS, ZERO, Undecided, Unsettled
 from derive.proof.search.context import Search
 from derive.proof.search.crossings import crossing, dips
 from derive.proof.search.divisions import Change, Split, by_label, divide
-from derive.proof.search.samples import moving, names_in, near_and_far, points, simplest
-from derive.proof.search.zeros import constant_zeros
+from derive.proof.search.samples import moving, names_in, near_and_far, points, samples, simplest
+from derive.proof.search.zeros import constant_zeros, zeros
 from derive.proof.steps import Relation
 
 
@@ -80,6 +80,24 @@ def _on_piece(search: Search, claim: Relation, expression: Expr, region: Region)
             places = _on_line(search, claim.op, expression, x, line)
             while (place := search.briefly(0.4, partial(next, places, None))) is not None:
                 yield {**others, x: place}
+    if len(variables) > 1:
+        yield from _turning_points(search, expression, variables, region)
+
+
+def _turning_points(
+    search: Search, expression: Expr, variables: list[Symbol], region: Region
+) -> Iterator[Point]:
+    """Where each variable is at a turn or an end, which lines through simple points may miss."""
+    if not variables:
+        yield {}
+        return
+    x, *rest = variables
+    with suppress(Undecided):
+        level = zeros(search, search.derivative(expression, x, region), x, region)
+        closed_ends = [end.place for end in ends_of(region.get(x, REAL)) if end.closed]
+        for place in [*level, *closed_ends] or samples(region.get(x, REAL))[:1]:
+            for point in _turning_points(search, expression.xreplace({x: place}), rest, region):
+                yield {**point, x: place.xreplace(dict(point))}
 
 
 def _numerator(expression: Expr, field: Field) -> Expr:

@@ -97,9 +97,8 @@ def _by_algebra(search: Search, claim: Relation) -> Step | None:
 def _open_factors(expression: Expr, field: Field) -> tuple[Expr, list[Expr]]:
     """The normal form, and those of its factors whose sign is not plain."""
     value = field.read(expression)
-    factors = factored(value.top)[1] if value else []
-    doubtful = (f for f, power in factors if power % 2 and field.signs(f) >= NONZERO)
-    return field.write(value), list(map(field.write.bracket, doubtful))
+    _, factors = factored(value.top)
+    return field.write(value), list(map(field.write.bracket, field.doubtful(factors)))
 
 
 def _divided(search: Search, claim: Relation, division: Split | Change | None) -> Step | None:

@@ -15,6 +15,7 @@ MOST_PRODUCTS = 300_000
 HIGHEST_FACTORED_DEGREE = 120
 
 Polynomial: TypeAlias = fmpq_mpoly
+Factors = list[tuple[Polynomial, int]]  # each with its power
 Bound = tuple[fmpq, bool] | None  # a finite end of a generator's range, and whether it is reached
 
 
@@ -39,8 +40,10 @@ def grouped(polynomial: Polynomial, indices: list[int]) -> dict[tuple[int, ...],
     return {key: polynomial.context().from_dict(terms) for key, terms in groups.items()}
 
 
-def factored(polynomial: Polynomial) -> tuple[fmpq, list[tuple[Polynomial, int]]]:
+def factored(polynomial: Polynomial) -> tuple[fmpq, Factors]:
     """A constant and powers of factors. 1 + t¹⁰ stays whole, since its sign is plain to see."""
+    if polynomial.is_constant():
+        return fmpq(0) if polynomial.is_zero() else polynomial.leading_coefficient(), []
     context, content = polynomial.context(), polynomial.term_content()
     factors = [(context.gen(i), int(content.degrees()[i])) for i in generators_of(content)]
     if len(polynomial) == 1:

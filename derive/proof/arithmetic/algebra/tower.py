@@ -10,6 +10,7 @@ from derive.formula.domains import REAL, Region
 from derive.proof.arithmetic.algebra.kernels import Kernel
 from derive.proof.arithmetic.algebra.polynomials import (
     Bound,
+    Factors,
     Polynomial,
     factored,
     generators_of,
@@ -85,24 +86,30 @@ class Tower:
 
     def require(self, value: Ratio, *accepted: Signs) -> Signs:
         """The signs of `value`, within one of the `accepted` sets; else ask for what is missing."""
-        factors: list[tuple[Polynomial, int]] = []
-        if (number := value.rational) is not None:
-            signs = _sign_of(number)
-        else:
-            constant, factors = factored(value.top)
-            signs = product(_sign_of(constant), self.sign_of_nonzero(value.bottom))
+        constant, factors = factored(value.top)
+        signs = product(_sign_of(constant), self.sign_of_nonzero(value.bottom))
         for factor, power in factors:
             signs = product(signs, frozenset(sign**power for sign in self.signs(factor)))
         if any(signs <= allowed for allowed in accepted):
             return signs
-        mixed = [factor for factor, power in factors if power % 2 and self.signs(factor) >= NONZERO]
-        for factor in mixed or [factor for factor, _ in factors if 0 in self.signs(factor)]:
-            weak_may_do = mixed and any(allowed > ZERO for allowed in accepted)
-            raise Unsettled(self.write.bracket(factor), self.region, not weak_may_do)
+        if doubtful := self.doubtful(factors):
+            strict = not any(allowed > ZERO for allowed in accepted)
+            raise Unsettled(self.write.bracket(doubtful[0]), self.region, strict)
+        if vanishing := [factor for factor, _ in factors if 0 in self.signs(factor)]:
+            raise Unsettled(self.write.bracket(vanishing[0]), self.region, strict=True)
         raise Undecided(f"{self.write(value)} has the wrong sign")
+
+    def doubtful(self, factors: Factors) -> list[Polynomial]:
+        """Those that may make their product positive in one place and negative in another."""
+        return [factor for factor, power in factors if power % 2 and self.signs(factor) >= NONZERO]
 
     def sign(self, value: Ratio) -> int:
         [sign] = self.require(value, NEGATIVE, ZERO, POSITIVE)
+        return sign
+
+    def strict_sign(self, value: Ratio) -> int:
+        """−1 or 1. A value may be zero though its normal form is not, and then has neither."""
+        [sign] = self.require(value, NEGATIVE, POSITIVE)
         return sign
 
     def sign_of_nonzero(self, polynomial: Polynomial) -> Signs:

@@ -1,18 +1,21 @@
 """Places where a loss is not convex, or not smooth, and the chords that show it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from typing import Literal
 
 from flint import arb
-from sympy import Rational, S, oo
+from sympy import Expr, Rational, S, oo
 
 from derive.balls.evaluation import PRECISIONS, ball, precision, taylor
 from derive.formula.definition import Formula
-from derive.formula.language import z
+from derive.formula.language import branch, unfold, z
+from derive.proof.arithmetic.ordering import exact_sign
 from derive.proof.arithmetic.regions import Point, at
+from derive.proof.arithmetic.signs import Undecided
 from derive.proof.claims import Nonconvex, Seam
 from derive.proof.search.context import Search
 from derive.proof.search.counterexamples import counterexample
@@ -40,14 +43,29 @@ class Flaw:
 
 def second_derivative_at(formula: Formula, point: Point, bits: int = PRECISIONS[-2]) -> arb:
     """A ball around ℓ″, with as many bits as it takes to leave out zero, up to `bits`."""
+    loss = _with_label_cases(unfold(formula.expression), point)
     for used in (used for used in PRECISIONS if used <= bits):
         with precision(used):
-            value = taylor(
-                formula.expression, z, {v: ball(value) for v, value in point.items()}, 2
-            )[2]
-        if value.rel_accuracy_bits() > 20:
+            balls = {v: ball(value) for v, value in point.items()}
+            *_, second = taylor(loss, z, balls, 2)
+        if second.rel_accuracy_bits() > 20:
             break
-    return value
+    return second
+
+
+def _with_label_cases(loss: Expr, point: Point) -> Expr:
+    """Choose the cases that do not depend on the score. No ball can tell that y is just 1/3."""
+
+    @cache
+    def chosen(part: Expr) -> Expr:
+        if part.func is branch and not part.args[0].has(z):
+            switch, *cases = part.args
+            with suppress(Undecided):
+                return chosen(cases[1 + exact_sign(switch, point)])
+        arguments = tuple(map(chosen, part.args))
+        return part if arguments == part.args else part.func(*arguments)
+
+    return chosen(loss)
 
 
 def simple_flaws(search: Search, formula: Formula) -> Iterator[Flaw]:
@@ -119,9 +137,8 @@ def chord_through(search: Search, formula: Formula, flaw: Flaw) -> Step | None:
     """The widest simple chord, of those tried, that lies below the loss at the flaw."""
     others = dict(flaw.point)
     score = others.pop(z)
-    shifts = (
-        (0, 1, -1, S.Half, -S.Half) if flaw.kind == "jump" else (0,)
-    )  # to end on it, or past it
+    # To show a jump, a chord may have to end on it, or just past it.
+    shifts = (0, 1, -1, S.Half, -S.Half) if flaw.kind == "jump" else (0,)
     for width in _WIDTHS:
         for middle in (score + shift * width for shift in shifts):
             chord = (middle - width, middle, middle + width)
