@@ -126,8 +126,7 @@ def loss(
 
 
 def _defined(formula: Formula) -> Loss:
-    require_defined(formula)
-    return Loss(formula)
+    return Loss(require_defined(formula))
 
 
 def _from_catalogue(

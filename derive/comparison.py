@@ -20,7 +20,7 @@ from derive.formula.parser import parse
 from derive.formula.syntax import split_chain, split_definitions
 from derive.formula.tokens import tokenize
 from derive.proof.arithmetic.ordering import within
-from derive.proof.definedness import refuse_undefined
+from derive.proof.definedness import doubt, refuse_undefined
 from derive.proof.equality import FREEDOMS, Difference, Link, Side, compare
 from derive.proof.steps import Derivation
 from derive.results import Result, Verdict
@@ -195,7 +195,8 @@ def _settled(side: Loss, given: _Context) -> Side:
     check_within(given.values, formula.region)
     if labels is None or not within({y: labels}, {y: formula.labels}):
         labels = formula.labels
-    return Side(side.name, formula.expression.xreplace(given.values), labels)
+    expression = formula.expression.xreplace(given.values)
+    return Side(side.name, expression, labels, doubt(formula.requirements, formula.region))
 
 
 def _read(texts: list[str], context: _Context) -> Iterator[Side]:
@@ -208,8 +209,9 @@ def _read(texts: list[str], context: _Context) -> Iterator[Side]:
     names = _names(sources, context)
     for text, source in zip(texts, sources, strict=True):
         parsed = parse(source, names)
-        refuse_undefined(parsed.requirements, context.region, _ADVICE)
-        yield Side(text.strip(), parsed.expression, context.labels)
+        unsettled = refuse_undefined(parsed.requirements, context.region, _ADVICE)
+        why = doubt(unsettled, context.region)
+        yield Side(text.strip(), parsed.expression, context.labels, why, parsed.requirements)
 
 
 def _names(sources: list[str], context: _Context) -> dict[str, Expr]:

@@ -35,7 +35,7 @@ class Formula:
     scores: Domain
     values: Mapping[Symbol, Expr]
     ranges: Region  # of the parameters left free
-    requirements: tuple[Requirement, ...]
+    requirements: tuple[Requirement, ...]  # for it to have a value, and not yet proved
 
     @property
     def region(self) -> Region:

@@ -11,6 +11,7 @@ from derive.formula.domains import REAL, Domain
 from derive.formula.language import y, z
 from derive.formula.notation import plain
 from derive.proof.checker import replay
+from derive.proof.definedness import doubt
 from derive.proof.search import SECONDS, searching
 from derive.proof.search.context import Search
 from derive.proof.search.losses.bounds import prove_by_combination, prove_curved
@@ -76,6 +77,8 @@ class Convexity(Result):
 
 
 def decide_convexity(formula: Formula, seconds: float = SECONDS) -> Convexity:
+    if why := doubt(formula.requirements, formula.region):
+        return Convexity("unknown", why)
     found = searching(seconds, lambda search: next(_findings(search, formula), None))
     if found is None or found.proof is None:
         tried = "Neither a proof nor a witness was found by algebra, expansions and ball arithmetic"

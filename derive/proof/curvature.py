@@ -15,6 +15,7 @@ from derive.formula.notation import plain, unicode
 from derive.proof.arithmetic.expansions import FAR
 from derive.proof.arithmetic.intervals import span
 from derive.proof.checker import replay
+from derive.proof.definedness import doubt
 from derive.proof.search import SECONDS, searching
 from derive.proof.search.context import Search
 from derive.proof.search.losses.flaws import seam_flaws
@@ -85,6 +86,8 @@ class Curvature(Result):
 
 
 def bound_curvature(formula: Formula, seconds: float = SECONDS) -> Curvature:
+    if why := doubt(formula.requirements, formula.region):
+        return Curvature(formula, "unknown", f"The curvature is unknown. {why}")
     found = searching(seconds, lambda search: _bound(search, formula))
     if found is None or found.proof is None:
         tried = f"The curvature is unknown: no bound was proved or ruled out within {seconds:g} s."

@@ -1,6 +1,11 @@
-"""Refuses a formula that has no value somewhere in its domain, and says where."""
+"""Whether a formula has a value everywhere in its domain.
 
-from collections.abc import Iterable
+SymPy cancels 0/x and x/x, so no proof about the expression can show this. The parser's
+requirements do. One that fails is an error, and one that is not settled withholds every verdict.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from sympy import S, postorder_traversal
@@ -9,13 +14,15 @@ from derive.balls.evaluation import sign_at
 from derive.formula.definition import Formula
 from derive.formula.domains import Region
 from derive.formula.parser import Requirement
-from derive.proof.search import searching
+from derive.proof.checker import replay
+from derive.proof.search import new_search
 from derive.proof.search.context import Search
 from derive.proof.search.counterexamples import counterexample
 from derive.proof.steps import Relation
-from derive.proof.wording import Words, assignments, text
+from derive.proof.wording import assignments, text
 
-SECONDS = 3.0
+SECONDS = 3.0  # to look for a place with no value
+SECONDS_TO_PROVE = 5.0  # for what that left open
 
 _NEEDS = {
     ">": "{} must be positive",
@@ -25,28 +32,55 @@ _NEEDS = {
 }
 
 
-def require_defined(formula: Formula, seconds: float = SECONDS) -> None:
-    """Raise `FormulaError` at a place where the formula is undefined, if one can be found.
-
-    If none is found, each proof shows for itself that what is left after cancelling is defined.
-    """
+def require_defined(formula: Formula) -> Formula:
+    """The formula, less the requirements that are proved. Raises `FormulaError` if one fails."""
     advice = "Limit the scores with --scores or scores=, narrow the other ranges, or use where()."
-    refuse_undefined(formula.requirements, formula.region, advice, seconds)
+    unsettled = refuse_undefined(formula.requirements, formula.region, advice)
+    return replace(formula, requirements=unsettled)
 
 
 def refuse_undefined(
-    requirements: Iterable[Requirement], region: Region, advice: str, seconds: float = SECONDS
-) -> None:
-    def examine(search: Search) -> None:
-        for requirement in requirements:
-            _refuse_misjudged(requirement)
-            claim = Relation(requirement.guarded, requirement.op, S.Zero, region)
-            if (place := search.briefly(0.5, partial(_failure, search, claim))) is not None:
-                need = _NEEDS[requirement.op].format(text([requirement.expression]))
-                problem = [f": {need}. {advice}"]
-                raise requirement.place.error(text(["This has no value", *place, *problem]))
+    requirements: Sequence[Requirement], region: Region, advice: str
+) -> tuple[Requirement, ...]:
+    """Raise `FormulaError` at a place where one fails. Return those that are not settled."""
+    search, unsettled = new_search(SECONDS), []
+    for requirement in requirements:
+        _refuse_misjudged(requirement)
+        claim = _claim(requirement, region)
+        if _is_proved(search, 0.25, claim):
+            continue
+        if (point := search.briefly(0.5, partial(counterexample, search, claim))) is not None:
+            place = text([" at ", *assignments(point)]) if point else ""
+            message = f"This has no value{place}: {_need(requirement)}. {advice}"
+            raise requirement.place.error(message)
+        unsettled.append(requirement)
+    return tuple(unsettled)
 
-    searching(seconds, examine)
+
+def doubt(requirements: Sequence[Requirement], region: Region) -> str | None:
+    """Why no verdict may be given, or None if each requirement is proved."""
+    search = new_search(SECONDS_TO_PROVE)
+    for requirement in requirements:
+        if not _is_proved(search, 1, _claim(requirement, region)):
+            return (
+                f"The formula may have no value somewhere: {_need(requirement)}. No such place was "
+                "found, and none was ruled out. Narrower ranges, or a simpler spelling, may help."
+            )
+    return None
+
+
+def _claim(requirement: Requirement, region: Region) -> Relation:
+    return Relation(requirement.guarded, requirement.op, S.Zero, region)
+
+
+def _is_proved(search: Search, share: float, claim: Relation) -> bool:
+    if step := search.briefly(share, partial(search.prove, claim)):
+        replay(step)
+    return step is not None
+
+
+def _need(requirement: Requirement) -> str:
+    return _NEEDS[requirement.op].format(text([requirement.expression]))
 
 
 def _refuse_misjudged(requirement: Requirement) -> None:
@@ -62,11 +96,3 @@ def _refuse_misjudged(requirement: Requirement) -> None:
             raise requirement.place.error(
                 text(["The constant ", part, " is too near 0 to be used here. Write its value."])
             )
-
-
-def _failure(search: Search, claim: Relation) -> Words | None:
-    if search.briefly(0.5, lambda: search.prove(claim)):
-        return None
-    if (point := counterexample(search, claim)) is None:
-        return None
-    return [" at ", *assignments(point)] if point else []

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any
 
 from sympy import Expr, S, Symbol
@@ -10,7 +11,9 @@ from derive.balls.evaluation import PRECISIONS, ball, enclose, precision
 from derive.formula.domains import NAMED, REAL, Domain, Region
 from derive.formula.language import y, z
 from derive.formula.notation import plain, unicode
+from derive.formula.parser import Requirement
 from derive.proof.arithmetic.ordering import within
+from derive.proof.definedness import doubt
 from derive.proof.search import decide, normal_form, prove
 from derive.proof.search.samples import names_in, points, samples
 from derive.proof.steps import Derivation, Relation
@@ -28,6 +31,8 @@ class Side:
     text: str
     expression: Expr
     labels: Domain | None  # None when they are not stated, and are those of the other side
+    doubt: str | None  # why it may be undefined somewhere
+    requirements: tuple[Requirement, ...] = ()  # to be met again, if it is tried on other labels
 
 
 @dataclass(frozen=True)
@@ -85,6 +90,8 @@ class Link:
 
 
 def compare(left: Side, right: Side, region: Region, up_to: frozenset[str] = frozenset()) -> Link:
+    if why := left.doubt or right.doubt:
+        return Link(left, right, "unknown", why)
     link = _compare(left, right, region, up_to, SECONDS)
     if link.verdict == "proved" or up_to == FREEDOMS:
         return link
@@ -103,7 +110,7 @@ def _compare(
         if links[-1].verdict == "proved":
             break
     if not links:
-        ours, theirs = (side.labels or region.get(y, REAL) for side in (left, right))
+        ours, theirs = _labels(left, region), _labels(right, region)
         reason = f"The left is for labels in {ours}, and the right for {theirs}."
         unshared = (
             label
@@ -118,20 +125,30 @@ def _codings(
     left: Side, right: Side, region: Region, recode: bool
 ) -> Iterator[tuple[Domain, Expr]]:
     """The labels to compare on, and what the right side is to get in place of y."""
-    ours, theirs = (side.labels or region.get(y, REAL) for side in (left, right))
+    ours, theirs = _labels(left, region), _labels(right, region)
     for narrow, wide in ((ours, theirs), (theirs, ours)):
         if within({y: narrow}, {y: wide}):
             yield narrow, y
             break
     if not (recode and _is_two_class(ours) and _is_two_class(theirs)):
         return
-    usual = [NAMED["-1,1"], NAMED["0,1"]]
-    for source in [ours] if left.labels else dict.fromkeys([ours, *usual]):
-        for target in [theirs] if right.labels else dict.fromkeys([theirs, *usual]):
-            share = (y - source.low) / (source.high - source.low)
-            for first, second in ((target.low, target.high), (target.high, target.low)):
-                if (label := first + (second - first) * share) != y:
-                    yield source, label
+    for source, target in product(_possible_labels(left, region), _possible_labels(right, region)):
+        share = (y - source.low) / (source.high - source.low)
+        for first, second in ((target.low, target.high), (target.high, target.low)):
+            if (label := first + (second - first) * share) != y:
+                yield source, label
+
+
+def _labels(side: Side, region: Region) -> Domain:
+    return side.labels or region.get(y, REAL)
+
+
+def _possible_labels(side: Side, region: Region) -> list[Domain]:
+    """A side that states no labels may be meant for either usual pair, if it is defined there."""
+    own = _labels(side, region)
+    usual = [] if side.labels else [NAMED["-1,1"], NAMED["0,1"]]
+    others = (labels for labels in usual if labels != own)
+    return [own, *(other for other in others if not doubt(side.requirements, {**region, y: other}))]
 
 
 def _is_two_class(labels: Domain) -> bool:

@@ -11,6 +11,7 @@ from derive.formula.language import z
 from derive.proof.arithmetic.regions import fixed
 from derive.proof.checker import replay
 from derive.proof.claims import Seam
+from derive.proof.definedness import doubt
 from derive.proof.search import SECONDS, searching
 from derive.proof.search.context import Search
 from derive.proof.search.losses.flaws import flaws_at
@@ -32,7 +33,7 @@ class Kink(Worded):
 
     def words(self) -> Words:
         if self.z is None:
-            return ["a seam that could not be found"]
+            return ["a possible kink, at no known place"]
         what = "a possible kink" if self.kind == "unknown" else f"a {self.kind}"
         return [f"{what} at ", z, "=", self.z]
 
@@ -46,16 +47,17 @@ def find_kinks(formula: Formula, seconds: float = SECONDS) -> tuple[Kink, ...]:
         kinks = (_kink_at(search, formula, part, step.claim) for part, step in seams)
         return tuple({(kink.kind, kink.z): kink for kink in kinks if kink}.values())
 
-    found = searching(seconds, find)
+    found = None if doubt(formula.requirements, formula.region) else searching(seconds, find)
     return (Kink("unknown", None, formula.region),) if found is None else found
 
 
 def _kink_at(search: Search, formula: Formula, part: Part, seam: Seam) -> Kink | None:
     if seam.slopes and search.prove(Relation(seam.slopes[0], "=", seam.slopes[1], seam.region)):
         return None
-    score = part.originals[z].xreplace({**fixed(part.region), part.x: seam.place})
+    place = {**fixed(part.region), part.x: seam.place}
+    score = part.originals[z].xreplace(place).xreplace(dict(part.meanings))
     region = {v: domain for v, domain in part.region.items() if v != part.x}
     shown = next(flaws_at(search, formula, part, seam, "="), None)
     if shown is None:
-        return Kink("unknown", score.xreplace(dict(part.meanings)), region)
-    return Kink("kink" if seam.slopes else "jump", score.xreplace(dict(part.meanings)), region)
+        return Kink("unknown", score, region)
+    return Kink("kink" if seam.slopes else "jump", score, region)

@@ -11,9 +11,11 @@ from derive.formula.definition import Formula
 from derive.formula.domains import Domain, Region
 from derive.formula.language import clip, differentiate, expm1, sigmoid, y, z
 from derive.formula.notation import plain, unicode
+from derive.proof.arithmetic.signs import NEGATIVE
 from derive.proof.indexed.slopes import slope
 from derive.proof.kinks import Kink, find_kinks
 from derive.proof.search import decide, normal_form, prove
+from derive.proof.search.samples import sampled_signs
 from derive.proof.steps import Derivation, Relation, Step
 from derive.results import Result, Verdict
 
@@ -107,12 +109,17 @@ def _links(losses: list[Expr], ratio: Expr, region: Region) -> Iterator[Expr]:
 
 
 def _label(formula: Formula, kinks: tuple[Kink, ...]) -> Meaning:
-    """If ℓ′(z, y) has the sign of m(z) − y, and m rises, z is the best score for the label m(z)."""
+    """If ℓ′(z, y) has the sign of m(z) − y, and m rises, z is the best score for the label m(z).
+
+    If m falls, ℓ′ must have the opposite sign.
+    """
     derivative, region = differentiate(formula.expression, z), formula.region
     for label in islice(_labels_fitted(formula.expression, derivative, region), MOST_LABELS):
+        rate = differentiate(label, z)
+        weakly, strictly = ("<=", "<") if sampled_signs(rate, region) == NEGATIVE else (">=", ">")
         claims = [
-            Relation(derivative * (label - y), ">=", S.Zero, region),
-            Relation(differentiate(label, z), ">", S.Zero, region),
+            Relation(derivative * (label - y), weakly, S.Zero, region),
+            Relation(rate, strictly, S.Zero, region),
         ]
         verdict, steps = _decide(claims)
         if verdict == "refuted" or _is_never_a_label(label, formula):

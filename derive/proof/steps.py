@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from sympy import Add, Expr
@@ -34,7 +35,7 @@ class Relation(Worded):
     def parts(self) -> tuple[Expr, ...]:
         return self.left, self.right
 
-    @property
+    @cached_property
     def difference(self) -> Expr:
         return minus(self.left, self.right)
 

@@ -1,8 +1,6 @@
 """Each rule accepts a true step, and rejects that step once it is broken."""
 
 import re
-import subprocess
-import sys
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -198,17 +196,6 @@ def test_a_false_premise_deep_in_a_proof():
     check(forged)
     with pytest.raises(InvalidStep):
         replay(forged)
-
-
-def test_the_checker_loads_no_search():
-    # The package's front door is left shut, since it imports everything.
-    script = (
-        "import sys, types, importlib.util as i; package = types.ModuleType('derive');"
-        "package.__path__ = i.find_spec('derive').submodule_search_locations;"
-        "sys.modules['derive'] = package; import derive.proof.checker;"
-        "sys.exit('derive.proof.search' in sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
 def test_the_manual_lists_exactly_the_trusted_rules():

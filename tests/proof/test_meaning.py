@@ -21,6 +21,15 @@ def test_what_a_score_means(name, kind, expected):
     assert derive.equal(meaning.expression, expected)
 
 
+@pytest.mark.parametrize(
+    ("text", "scores", "expected"),
+    [("y*z - log(z)", (0, None), "1/z"), ("y*exp(z) - z", None, "exp(-z)")],
+)
+def test_a_label_may_fall_as_the_score_rises(text, scores, expected):
+    meaning = derive.loss(text, "positive", scores=scores).meaning.require()
+    assert derive.equal(meaning.expression, expected, scores=scores)
+
+
 def test_a_focal_score_is_not_a_log_odds():
     chance = derive.loss("focal").meaning.require().expression
     assert derive.equal(chance, "sigmoid(z)").verdict == "refuted"

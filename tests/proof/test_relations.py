@@ -28,6 +28,8 @@ def relation(text, ranges):
         ("exp(x) >= 1 + x", {}),
         ("x^x >= 0.69", {"x": "positive"}),
         ("x*Phi(x) + exp(-x^2/2)/sqrt(2*pi) > 0", {}),
+        ("a^2 - a*b + b^2 >= 0", {}),
+        ("a^2 + b^2 + c^2 + 1 != a*b + b*c + c*a", {}),
         ("abs(a + b) <= abs(a) + abs(b)", {}),
         ("a*log(a/b) >= a - b", {"a": "positive", "b": "positive"}),
         ("sqrt(a*b) <= (a + b)/2", {"a": "nonnegative", "b": "nonnegative"}),

@@ -30,6 +30,28 @@ def test_a_hole_where_a_square_touches_zero_is_found(text):
         derive.loss(text)
 
 
+@pytest.mark.parametrize("hole", ["0/((z-pi)^2 + (y^2-3)^2)", "0*log((z-pi*y)^2 + (y^2-3)^2)"])
+def test_a_cancelled_hole_at_one_point_of_the_plane_is_found(hole):
+    with pytest.raises(FormulaError, match=r"no value at z = π.*, y = √3"):
+        derive.loss(f"z^2 + {hole}", "real")
+
+
+def test_a_hole_that_is_not_found_withholds_every_verdict():
+    # Both squares are zero near z = 1.53, y = 1.95.
+    text = "(z-y)^2 + 0/((exp(z) - 2*z - y + 0.4)^2 + (exp(y) + y - 9)^2)"
+    loss = derive.loss(text, "real")
+    results = [loss.convexity, loss.curvature, derive.equal(text, "(z-y)^2"), derive.equal(loss, 0)]
+    for result in results:
+        assert result.verdict == "unknown"
+        assert "must not be zero" in result.explain()
+    assert [kink.kind for kink in loss.kinks] == ["unknown"]
+    assert (loss.meaning.verdict, loss.claims) == ("unknown", ())
+
+
+def test_a_formula_is_not_tried_on_labels_for_which_it_has_no_value():
+    assert not derive.equal("softmax", "log(1 + exp(z)) - y*z + 0/y", up_to="labels")
+
+
 @pytest.mark.parametrize("tiny", ["softplus(-1000) - exp(-2000)", "log(1 + exp(-200)) - exp(-300)"])
 def test_a_constant_whose_sign_sympy_gets_wrong_is_refused(tiny):
     with pytest.raises(FormulaError, match="too near 0"):

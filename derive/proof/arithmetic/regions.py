@@ -42,6 +42,10 @@ def finite_ends(domain: Domain) -> list[End]:
     return [end for end in ends_of(domain) if end.place.is_finite]
 
 
+def closed_ends(domain: Domain) -> list[Expr]:
+    return [end.place for end in ends_of(domain) if end.closed]
+
+
 def middle(domain: Domain) -> Expr:
     """An exact point well inside an interval."""
     if domain.low is -oo:

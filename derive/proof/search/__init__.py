@@ -22,10 +22,14 @@ T = TypeVar("T")
 SECONDS = 10.0
 
 
+def new_search(seconds: float) -> Search:
+    return Search(seconds, attempt)
+
+
 def searching(seconds: float, work: Callable[[Search], T]) -> T | None:
     """What `work` finds, or None if it runs out of time or into algebra that it cannot do."""
     with suppress(OutOfTime, Undecided):
-        return work(Search(seconds, attempt))
+        return work(new_search(seconds))
     return None
 
 

@@ -10,7 +10,7 @@ from derive.formula.domains import REAL, Region
 from derive.proof.arithmetic.algebra.field import Field
 from derive.proof.arithmetic.intervals import BITS
 from derive.proof.arithmetic.ordering import ball_sign, exact_sign, holds_point
-from derive.proof.arithmetic.regions import Point, at, ends_of
+from derive.proof.arithmetic.regions import Point, at, closed_ends
 from derive.proof.arithmetic.signs import SIGNS, ZERO, Undecided, Unsettled
 from derive.proof.search.context import Search
 from derive.proof.search.crossings import crossing, dips
@@ -92,10 +92,10 @@ def _turning_points(
         yield {}
         return
     x, *rest = variables
+    domain = region.get(x, REAL)
     with suppress(Undecided):
-        level = zeros(search, search.derivative(expression, x, region), x, region)
-        closed_ends = [end.place for end in ends_of(region.get(x, REAL)) if end.closed]
-        for place in [*level, *closed_ends] or samples(region.get(x, REAL))[:1]:
+        turns = zeros(search, search.derivative(expression, x, region), x, region)
+        for place in [*turns, *closed_ends(domain)] or samples(domain)[:1]:
             for point in _turning_points(search, expression.xreplace({x: place}), rest, region):
                 yield {**point, x: place.xreplace(dict(point))}
 

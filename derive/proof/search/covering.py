@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, product
 
 from flint import arb
 from sympy import Expr, Rational, S, Symbol, exp, log, sqrt
@@ -15,11 +15,11 @@ from derive.proof.arithmetic.boxes import halves, keeps_sign
 from derive.proof.arithmetic.expansions import Expansion, along, towards
 from derive.proof.arithmetic.intervals import BITS, Span
 from derive.proof.arithmetic.ordering import ball_sign
-from derive.proof.arithmetic.regions import End, Point, ends_of
+from derive.proof.arithmetic.regions import End, Point, closed_ends, ends_of
 from derive.proof.arithmetic.signs import SIGNS, ZERO, Undecided
 from derive.proof.checker.covers import Boxes, Neighbourhood, first_box
 from derive.proof.search.context import Search
-from derive.proof.search.samples import contains, fraction, in_order, nearby, samples
+from derive.proof.search.samples import contains, fraction, in_order, names_in, nearby, samples
 from derive.proof.search.zeros import constant_zeros
 from derive.proof.steps import Relation, Step
 from derive.proof.wording import text
@@ -42,6 +42,8 @@ class Stuck:
 
 def cover(search: Search, claim: Relation, x: Symbol) -> Step | None:
     """Prove an inequality in x, with any other variables on bounded ranges."""
+    if _touches_on_an_edge(search, claim, x):
+        return None
     touches = _touches(claim, x, _likely_touches(search, claim, x))
     for _ in range(3):
         stretches = list(_stretches(search, claim, x, touches))
@@ -188,13 +190,20 @@ def _recognised(place: Expr) -> Iterator[Expr]:
 
 def _touches(claim: Relation, x: Symbol, places: Iterable[Expr]) -> list[Expr]:
     """Those of the places, inside the interval, at which the two sides seem to be equal."""
-    expression, domain = claim.difference, claim.region.get(x, REAL)
-    if 0 not in SIGNS[claim.op] or expression.free_symbols != {x}:
+    if 0 not in SIGNS[claim.op] or claim.difference.free_symbols != {x}:
         return []
-    inner = replace(domain, low_closed=False, high_closed=False)
-    return [
-        place
-        for place in dict.fromkeys(places)
-        if not any(ball_sign(expression, {x: place}, bits) for bits in (BITS, 32 * BITS))
-        and contains(inner, place)
-    ]
+    return [place for place in dict.fromkeys(places) if _seems_equal(claim, x, {x: place})]
+
+
+def _touches_on_an_edge(search: Search, claim: Relation, x: Symbol) -> bool:
+    """With another variable at an end, boxes would spend all the time closing in on that zero."""
+    others = [v for v in names_in(claim.difference) if v != x]
+    ends = (closed_ends(claim.region.get(v, REAL)) for v in others)
+    points = product(dict.fromkeys(search.landmarks), *ends) if others else ()
+    return any(_seems_equal(claim, x, dict(zip([x, *others], at, strict=True))) for at in points)
+
+
+def _seems_equal(claim: Relation, x: Symbol, point: Point) -> bool:
+    if not contains(claim.region.get(x, REAL).interior, point[x]):
+        return False
+    return not any(ball_sign(claim.difference, point, bits) for bits in (BITS, 32 * BITS))

@@ -82,7 +82,19 @@ def _inequality(search: Search, claim: Relation, normal: Expr, factors: list[Exp
     if len(factors) > 1:
         gap = Unsettled(factors[0], claim.region, True)
         return _divided(search, claim, divide(search, gap, names_in(expression)))
-    tactics = _by_affine_ends, _by_reduction, _by_grouping, _by_slope, _by_covering, _by_parting
+    return _in_many_variables(search, claim)
+
+
+def _in_many_variables(search: Search, claim: Relation) -> Step | None:
+    tactics = (
+        _by_affine_ends,
+        _by_reduction,
+        _by_grouping,
+        _by_slope,
+        _by_covering,
+        _by_parting,
+        _by_centring,
+    )
     steps = (search.briefly(0.6, partial(tactic, search, claim)) for tactic in tactics)
     return next(filter(None, steps), None)
 
@@ -191,6 +203,18 @@ def _by_parting(search: Search, claim: Relation) -> Step | None:
         change = affine_change(x, forward, claim.region, variables)
         if not mixes(change.of(expression)):
             return _divided(search, claim, change)
+    return None
+
+
+def _by_centring(search: Search, claim: Relation) -> Step | None:
+    """Complete the square of a quadratic: u = z − y/2 in z² − zy + y²."""
+    expression = claim.difference
+    variables = moving(expression, claim.region)
+    for x in (x for x in variables if expression.is_polynomial(x)):
+        match expression.as_poly(x).all_coeffs():
+            case [a, b, _] if a.is_number and b.free_symbols:
+                change = affine_change(x, x + b / a / 2, claim.region, variables)
+                return _divided(search, claim, change)
     return None
 
 

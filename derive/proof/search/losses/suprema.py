@@ -91,7 +91,8 @@ def _least_bound(
     while best := _highest(search, formula, candidates, _free(formula)):
         lower = _largest([candidate.lower for candidate, _ in best])
         upper = _largest([candidate.upper for candidate, _ in best]) * room
-        if bound := search.briefly(0.6, partial(prove_curved, search, whole, -upper, upper)):
+        share = 0.6 if room == 1 else 0.9  # little is left to try after the roomier bound
+        if bound := search.briefly(share, partial(prove_curved, search, whole, -upper, upper)):
             return Supremum(lower, upper, (*(step for _, step in best), bound))
         if higher := list(_above(search, formula, whole, upper)):
             candidates, room = [*candidates, *higher], S.One
