@@ -93,16 +93,8 @@ class Seam(AboutLoss):
         where: Words = ["at ", self.x, "=", self.place, ","]
         others = conditions({x: d for x, d in self.region.items() if x != self.x}, self.loss)
         if self.slopes is None:
-            return [
-                *where,
-                "the value goes from ",
-                before,
-                " through ",
-                value,
-                " to ",
-                after,
-                *others,
-            ]
+            jump: Words = ["the value goes from ", before, " through ", value, " to ", after]
+            return [*where, *jump, *others]
         left, right = self.slopes
         slope: Words = [" is ", left, " on both sides"]
         if left != right:

@@ -149,13 +149,12 @@ def _places(parts: list[Part], formula: Formula) -> str:
     for part in parts:
         x, others = part.meanings.get(part.x, part.x), part.extent(formula.region)
         domain = others.pop(x, part.region[part.x])
-        if stretches and (x, domain.low, others) == _reach(*stretches[-1]):
-            domain = replace(stretches.pop()[1], high=domain.high, high_closed=domain.high_closed)
+        if stretches:
+            last_x, last, last_others = stretches[-1]
+            if (last_x, last.high, last_others) == (x, domain.low, others):
+                stretches.pop()
+                domain = replace(domain, low=last.low, low_closed=last.low_closed)
         stretches.append((x, domain, others))
     extents = ({x: domain, **others}.items() for x, domain, others in stretches)
     stated = ([text(membership(v, d)) for v, d in extent if d != REAL] for extent in extents)
     return " or ".join(" and ".join(conditions) for conditions in stated)
-
-
-def _reach(x: Expr, domain: Domain, others: dict[Expr, Domain]) -> tuple[object, ...]:
-    return x, domain.high, others

@@ -152,22 +152,17 @@ def _float_below(number: arb) -> float:
 
 def _smaller(formula: Formula, cause: Cause | None) -> list[Formula]:
     """First only what is to blame is limited, then both, then both more narrowly."""
-    scores, labels = _shortened(formula.scores, REACH), _shortened(formula.labels, REACH, True)
+    scores, labels = _shortened(formula.scores, REACH).interior, _shortened(formula.labels, REACH)
     tries = [
-        replace(formula, labels=labels)
-        if cause == "growth in y"
-        else replace(formula, scores=scores),
-        replace(formula, scores=scores, labels=labels),
-        replace(
-            formula,
-            scores=_shortened(formula.scores, 2),
-            labels=_shortened(formula.labels, 2, True),
-        ),
+        (formula.scores, labels) if cause == "growth in y" else (scores, formula.labels),
+        (scores, labels),
+        (_shortened(formula.scores, 2).interior, _shortened(formula.labels, 2)),
     ]
-    return [each for each in dict.fromkeys(tries) if each != formula]
+    limited = (replace(formula, scores=s, labels=v) for s, v in dict.fromkeys(tries))
+    return [each for each in limited if each != formula]
 
 
-def _shortened(domain: Domain, reach: int, closed: bool = False) -> Domain:
+def _shortened(domain: Domain, reach: int) -> Domain:
     """Keep away from infinity, and from ends that are left out."""
     if domain.points:
         return domain
@@ -176,4 +171,4 @@ def _shortened(domain: Domain, reach: int, closed: bool = False) -> Domain:
     margin = Rational(high - low, 100)
     low += margin if domain.low.is_finite and not domain.low_closed else 0
     high -= margin if domain.high.is_finite and not domain.high_closed else 0
-    return Domain.between(low, high, closed=closed)
+    return Domain.between(low, high)

@@ -45,8 +45,12 @@ class Difference:
 
     @property
     def kinds(self) -> frozenset[str]:
-        differs = {"constant": self.constant != 0, "factor": self.factor != 1}
-        return frozenset(kind for kind, on in (differs | {"labels": self.label != y}).items() if on)
+        same = {
+            "constant": self.constant == 0,
+            "factor": self.factor == 1,
+            "labels": self.label == y,
+        }
+        return frozenset(kind for kind in FREEDOMS if not same[kind])
 
     def applied_to(self, right: Expr) -> Expr:
         return self.factor * right.xreplace({y: self.label}) + self.constant
@@ -104,21 +108,26 @@ def compare(left: Side, right: Side, region: Region, up_to: frozenset[str] = fro
 def _compare(
     left: Side, right: Side, region: Region, up_to: frozenset[str], seconds: float
 ) -> Link:
+    """The best verdict over the ways that the labels may be coded."""
     links = []
     for labels, label in _codings(left, right, region, "labels" in up_to):
-        links.append(_fit(left, right, {**region, y: labels}, label, up_to, seconds))
-        if links[-1].verdict == "proved":
-            break
+        coded = {**region, y: labels}
+        difference, is_forced = _fit(left, right, coded, label, up_to)
+        link = _judge(left, right, coded, difference, seconds)
+        if link.verdict == "proved":
+            return link
+        links.append(link if is_forced else _unknown(left, right, seconds))
     if not links:
-        ours, theirs = _labels(left, region), _labels(right, region)
-        reason = f"The left is for labels in {ours}, and the right for {theirs}."
-        unshared = (
-            label
-            for label in (*samples(ours), *samples(theirs))
-            if (label in ours) != (label in theirs)
-        )
-        return Link(left, right, "refuted", reason, next(({y: label} for label in unshared), None))
-    return min(links, key=lambda link: ("proved", "unknown", "refuted").index(link.verdict))
+        return _for_other_labels(left, right, region)
+    return next((link for link in links if link.verdict == "unknown"), links[0])
+
+
+def _for_other_labels(left: Side, right: Side, region: Region) -> Link:
+    ours, theirs = _labels(left, region), _labels(right, region)
+    reason = f"The left is for labels in {ours}, and the right for {theirs}."
+    labels = (*samples(ours), *samples(theirs))
+    unshared = ({y: label} for label in labels if (label in ours) != (label in theirs))
+    return Link(left, right, "refuted", reason, next(unshared, None))
 
 
 def _codings(
@@ -156,42 +165,51 @@ def _is_two_class(labels: Domain) -> bool:
 
 
 def _fit(
-    left: Side, right: Side, region: Region, label: Expr, up_to: frozenset[str], seconds: float
-) -> Link:
-    """One or two points fix the only constant and factor that could do, so they settle it."""
+    left: Side, right: Side, region: Region, label: Expr, up_to: frozenset[str]
+) -> tuple[Difference, bool]:
+    """A constant and a factor, from one or two points, and whether no others could do."""
     a, b = left.expression, right.expression.xreplace({y: label})
     moving = [z] if z in region or a.has(z) or b.has(z) else names_in(a, b)
     anchor = next(points(moving, region, 1))
     a0, b0 = (side.xreplace(anchor) if "constant" in up_to else S.Zero for side in (a, b))
-    factor = _ratio(a - a0, b - b0, {*moving, y}, region) if "factor" in up_to else S.One
-    is_forced, factor = factor is not None, S.One if factor is None else factor
+    ratio = _ratio(a - a0, b - b0, {*moving, y}, region) if "factor" in up_to else S.One
+    factor = S.One if ratio is None else ratio
     constant = normal_form(a0 - factor * b0, region)
     if constant != 0 and prove(Relation(constant, "=", S.Zero, region), _SECONDS_FOR_A_HINT):
         constant = S.Zero
-    difference = Difference(factor, constant, label)
-    target = difference.applied_to(right.expression)
+    return Difference(factor, constant, label), ratio is not None
 
-    verdict, step = decide(Relation(a, "=", target, region), seconds)
-    if verdict == "proved":
-        verdict, sign = decide(Relation(factor, ">", S.Zero, region), seconds)
-        if verdict == "refuted":
-            reason = f"The factor would have to be {unicode(factor)}, which is not always positive."
-            proof = Derivation.ending_in("The factor is not positive", sign) if sign else None
-            return Link(left, right, verdict, reason, proof=proof)
-    if step is None or verdict == "unknown" or (verdict == "refuted" and not is_forced):
-        reason = (
-            f"Neither a proof nor a counterexample was found in {seconds:g} s. "
-            "Smaller steps, narrower ranges or values for the parameters may help."
-        )
-        return Link(left, right, "unknown", reason)
+
+def _judge(left: Side, right: Side, region: Region, difference: Difference, seconds: float) -> Link:
+    """Whether the left is the right with just this difference."""
+    equation = Relation(left.expression, "=", difference.applied_to(right.expression), region)
+    verdict, step = decide(equation, seconds)
+    if step is None:
+        return _unknown(left, right, seconds)
     proof = Derivation.ending_in(f"The equation is {verdict}", step)
     if verdict == "refuted":
         point = step.claim.point
-        return Link(left, right, verdict, _gap(a, target, point, difference), point, proof=proof)
+        return Link(left, right, verdict, _gap(equation, point, difference), point, proof=proof)
     if not difference.kinds:
         return Link(left, right, verdict, "The two sides are identical.", proof=proof)
+    verdict, sign = decide(Relation(difference.factor, ">", S.Zero, region), seconds)
+    if sign is None:
+        return _unknown(left, right, seconds)
+    if verdict == "refuted":
+        factor = unicode(difference.factor)
+        reason = f"The factor would have to be {factor}, which is not always positive."
+        proof = Derivation.ending_in("The factor is not positive", sign)
+        return Link(left, right, verdict, reason, proof=proof)
     reason = f"The left is the right with {difference}."
     return Link(left, right, verdict, reason, difference=difference, proof=proof)
+
+
+def _unknown(left: Side, right: Side, seconds: float) -> Link:
+    reason = (
+        f"Neither a proof nor a counterexample was found in {seconds:g} s. "
+        "Smaller steps, narrower ranges or values for the parameters may help."
+    )
+    return Link(left, right, "unknown", reason)
 
 
 def _ratio(a: Expr, b: Expr, names: set[Symbol], region: Region) -> Expr | None:
@@ -203,12 +221,12 @@ def _ratio(a: Expr, b: Expr, names: set[Symbol], region: Region) -> Expr | None:
     return None
 
 
-def _gap(a: Expr, b: Expr, point: Mapping[Symbol, Expr], tried: Difference) -> str:
+def _gap(equation: Relation, point: Mapping[Symbol, Expr], tried: Difference) -> str:
     place = text(["At ", *assignments(point), ", the"]) if point else "The"
-    values = [_value(side, point) for side in (a, b)]
+    values = [_value(side, point) for side in equation.parts]
     gap = f"left is {values[0]} and the right is {values[1]}."
     if values[0] == values[1]:
-        gap = f"sides differ by {_value(a - b, point)}."
+        gap = f"sides differ by {_value(equation.left - equation.right, point)}."
     fitted = "The right was first made to agree at other points. " if tried.kinds else ""
     return f"{fitted}{place} {gap}"
 

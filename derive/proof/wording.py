@@ -1,6 +1,6 @@
 """A claim says itself once, as words and expressions, and is set from that as text or LaTeX."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import chain
 
 from flint import arb
@@ -38,9 +38,7 @@ class Worded:
         raise NotImplementedError
 
     def latex(self) -> str:
-        return _set(
-            self.words(), latex, lambda word: _MARKS.get(word, ("", rf"\text{{{word}}}"))[1]
-        )
+        return "".join(map(_as_latex, self.words()))
 
     def __str__(self) -> str:
         return text(self.words())
@@ -50,11 +48,19 @@ class Worded:
 
 
 def text(words: Words) -> str:
-    return _set(words, unicode, lambda word: _MARKS.get(word, (word,))[0])
+    return "".join(map(_as_text, words))
 
 
-def _set(words: Words, mathematics: Callable[[Expr], str], prose: Callable[[str], str]) -> str:
-    return "".join(prose(word) if isinstance(word, str) else mathematics(word) for word in words)
+def _as_text(word: str | Expr) -> str:
+    if not isinstance(word, str):
+        return unicode(word)
+    return _MARKS[word][0] if word in _MARKS else word
+
+
+def _as_latex(word: str | Expr) -> str:
+    if not isinstance(word, str):
+        return latex(word)
+    return _MARKS[word][1] if word in _MARKS else rf"\text{{{word}}}"
 
 
 def listed(items: Iterable[Words]) -> Words:

@@ -29,13 +29,18 @@ class Scales:
         self.size = cmp_to_key(self._compare)
 
     def of(self, term: Scale | int) -> Scale:
+        """A term as a scale: the k-th logarithm of s is the exponential of the next."""
         return frozenset({(term + 1, self._unit)}) if isinstance(term, int) else term
 
     def exponential(self, terms: dict[Scale, Ratio]) -> Scale:
+        """exp(Σ c·b), for these scales b and their coefficients c."""
+
         def held(scale: Scale) -> Scale | int:
+            """A repeated logarithm of s has one spelling as a term: its depth."""
             depth, _ = next(iter(scale))
-            is_logarithm = isinstance(depth, int) and depth > 1 and scale == self.of(depth - 1)
-            return depth - 1 if isinstance(depth, int) and is_logarithm else scale
+            if isinstance(depth, int) and depth > 1 and scale == self.of(depth - 1):
+                return depth - 1
+            return scale
 
         return frozenset((held(scale), c) for scale, c in terms.items())
 
@@ -89,6 +94,7 @@ class Scales:
         return value
 
     def _share(self, small: Scale | int, large: Scale | int, start: Expr) -> arb:
+        """A bound on small/large, for all s ≥ start."""
         if isinstance(small, int) and isinstance(large, int):
             least = self.floor(large, start).max(arb.const_e())  # log(u)/u falls from u = e on
             return least.log() / least

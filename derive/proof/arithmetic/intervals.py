@@ -125,12 +125,13 @@ class _Evaluation:
             return _extreme(max if part.func is maximum else min, *map(self.of, part.args))
         if part.func not in ROWS:
             raise Undecided(f"{part} is not a real number")
-        if ROWS[part.func].piecewise:
-            return self.of(ROWS[part.func].meaning(*part.args))
-        return self._call(part.func, self.of(part.args[0]))
+        row = ROWS[part.func]
+        if row.rises or part.func in (erfc, cosh):
+            return self._call(part.func, self.of(part.args[0]))
+        return self.of(row.meaning(*part.args))
 
     def _call(self, head: type, argument: Span) -> Span:
-        """Each smooth function of the language rises, but for erfc and the left half of cosh."""
+        """For a function that rises; or erfc, which falls; or cosh, which is even."""
         row = ROWS[head]
         domain, range = Span.of(row.domain), Span.of(row.range)
         if not (self.defined or argument.inside(domain)):

@@ -47,12 +47,18 @@ def covers(parts: Iterable[Domain], whole: Domain) -> bool:
 
 
 def _reach_across(parts: list[Domain], whole: Domain) -> bool:
-    edge, included = whole.low, not whole.low_closed  # all of `whole` up to here is covered
+    # All of `whole` below `edge` is covered, and `edge` itself is if `included`.
+    edge, included = whole.low, not whole.low_closed
     for part in parts:
-        starts = order(part.low, edge), not (part.low_closed or included)
-        if starts <= (0, False) and (order(part.high, edge), part.high_closed) > (0, included):
+        gap = order(part.low, edge)
+        if gap > 0 or (gap == 0 and not (included or part.low_closed)):
+            continue
+        if (gain := order(part.high, edge)) > 0:
             edge, included = part.high, part.high_closed
-    return (order(edge, whole.high), included) >= (0, whole.high_closed)
+        elif gain == 0:
+            included = included or part.high_closed
+    excess = order(edge, whole.high)
+    return excess > 0 or (excess == 0 and (included or not whole.high_closed))
 
 
 def within(inner: Region, outer: Region) -> bool:

@@ -46,9 +46,8 @@ def second_derivative(step: Step) -> None:
         has_signs(step, second.value - bound, SIGNS[op], claim.region)
         return Relation(second.value, op, bound, claim.region)
 
-    for op, bound in ((">=", claim.low), ("<=", claim.high)):
-        if bound not in (-oo, oo):
-            applies(stated(op, bound), claim.region)
+    for op, bound in _finite_bounds(claim):
+        applies(stated(op, bound), claim.region)
     if claim.strict:
         somewhere, domain = stated(">", claim.low), claim.region.get(claim.x, REAL)
         place = somewhere.region.get(claim.x, REAL)
@@ -86,9 +85,8 @@ def joining(step: Step) -> None:
         demand(seam.parts == claim.parts[:2] and seam.slopes, "The pieces do not meet.")
         demand(domains[index - 1].high == seam.place == domains[index + 1].low, "There is a gap.")
         domains[index] = only(seam.place)
-        for op, bound in ((">=", claim.low), ("<=", claim.high)):
-            if bound not in (-oo, oo):
-                has_signs(step, seam.slopes[1] - seam.slopes[0], SIGNS[op], claim.region)
+        for op, _ in _finite_bounds(claim):
+            has_signs(step, seam.slopes[1] - seam.slopes[0], SIGNS[op], claim.region)
     demand(covers(domains, claim.region.get(claim.x, REAL)), "The pieces leave out a point.")
 
 
@@ -114,6 +112,11 @@ def _curved(step: Step) -> Curved:
     demand(not (claim.low.has(claim.x) or claim.high.has(claim.x)), "A bound depends on the score.")
     demand(claim.low is not oo and claim.high is not -oo, "No function has such bounds.")
     return claim
+
+
+def _finite_bounds(claim: Curved) -> list[tuple[str, Expr]]:
+    bounds = (">=", claim.low), ("<=", claim.high)
+    return [(op, bound) for op, bound in bounds if bound not in (-oo, oo)]
 
 
 def approach(step: Step) -> None:

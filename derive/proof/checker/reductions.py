@@ -8,14 +8,7 @@ from derive.formula.domains import REAL, Domain, Region
 from derive.proof.arithmetic.ordering import covers
 from derive.proof.arithmetic.regions import finite_ends
 from derive.proof.arithmetic.signs import ANY, SIGNS, ZERO
-from derive.proof.checker.premises import (
-    applies,
-    claim_of,
-    data_of,
-    has_signs,
-    leading,
-    same,
-)
+from derive.proof.checker.premises import applies, claim_of, data_of, has_signs, leading, same
 from derive.proof.checker.rules import Rule, demand
 from derive.proof.claims import Curved
 from derive.proof.steps import Relation, Step

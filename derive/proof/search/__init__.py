@@ -13,7 +13,7 @@ from derive.proof.checker import replay
 from derive.proof.claims import Counterexample
 from derive.proof.search.context import OutOfTime, Search
 from derive.proof.search.counterexamples import counterexample
-from derive.proof.search.tactics import attempt
+from derive.proof.search.tactics.strategy import attempt
 from derive.proof.steps import Relation, Step
 from derive.results import Verdict
 

@@ -10,6 +10,7 @@ from sympy import Expr, S
 
 from derive.formula.domains import REAL, Region
 from derive.proof.arithmetic.algebra.field import Field, compute
+from derive.proof.arithmetic.algebra.polynomials import factored
 from derive.proof.arithmetic.expansions import Path, limit
 from derive.proof.arithmetic.signs import (
     NONZERO,
@@ -81,6 +82,10 @@ class Search:
     def holds(self, expression: Expr, signs: Signs, region: Region) -> Step | None:
         return self.prove(Relation(expression, OPERATORS[signs], S.Zero, region))
 
+    def holds_or_is_zero(self, expression: Expr, signs: Signs, region: Region) -> Step | None:
+        """With just these signs if that can be proved, and otherwise with zero allowed too."""
+        return self.holds(expression, signs, region) or self.holds(expression, signs | ZERO, region)
+
     def is_working_on(self, expression: Expr) -> bool:
         return any(claim.parts == (expression, 0) for claim in self._open)
 
@@ -124,6 +129,16 @@ class Search:
 
     def normal(self, expression: Expr, region: Region) -> Expr:
         return self.compute(lambda field: field.write(field.read(expression)), region)
+
+    def factorise(self, expression: Expr, region: Region) -> tuple[Expr, list[Expr]]:
+        """The normal form, and those of its factors whose sign is in doubt."""
+
+        def work(field: Field) -> tuple[Expr, list[Expr]]:
+            value = field.read(expression)
+            _, factors = factored(value.top)
+            return field.write(value), list(map(field.write.bracket, field.doubtful(factors)))
+
+        return self.compute(work, region)
 
     def limit(self, expression: Expr, path: Path, region: Region) -> Expr:
         return self.compute(partial(limit, expression, path), region)

@@ -13,8 +13,8 @@ from derive.proof.arithmetic.intervals import BITS
 from derive.proof.arithmetic.ordering import ball_sign
 from derive.proof.arithmetic.regions import ends_of
 from derive.proof.arithmetic.signs import Undecided
+from derive.proof.search.bisection import Stuck, between, bisect, neighbourhood
 from derive.proof.search.context import Search
-from derive.proof.search.covering import Stuck, between, bisect, neighbourhood
 from derive.proof.search.samples import nearby, samples
 
 _FAR_ENOUGH = S(2**40)  # to look, where a tail has no known sign

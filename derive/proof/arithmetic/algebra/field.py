@@ -97,14 +97,16 @@ class Field(Tower):
 
         Two cases agree on the seam if they differ by a multiple of the switch, as in abs and max.
         """
-        switch, *cases = choice.args
-        signs = [NEGATIVE, ZERO, POSITIVE]
-        for side in (0, 2):
-            if cases[side] - cases[1] in [times * switch for times in range(-2, 3)]:
-                signs[side] |= ZERO
-        if cases[0] == cases[2]:
-            signs.append(NONZERO)
-        return cases[1 + max(self.require(self.read(value), *signs), key=abs)]
+        switch, below, on_seam, above = choice.args
+        multiples = [times * switch for times in range(-2, 3)]
+        accepted = [
+            ZERO,
+            NEGATIVE | ZERO if below - on_seam in multiples else NEGATIVE,
+            POSITIVE | ZERO if above - on_seam in multiples else POSITIVE,
+            *([NONZERO] if below == above else []),
+        ]
+        signs = self.require(self.read(value), *accepted)
+        return below if -1 in signs else above if 1 in signs else on_seam
 
     def _root(self, root: Root) -> Ratio:
         """A new constant, of which algebra knows that it is a zero of its function."""
@@ -123,7 +125,8 @@ class Field(Tower):
             return one - self.call(erfc, argument)
         if head is atan and argument.rational in (-1, 1):
             return self.read(pi) * (argument.rational / 4)
-        at_zero = one if head is erfc else one * 0  # and each is symmetric about that point
+        # atan and erfc are each symmetric about their value at zero.
+        at_zero = self.ring.constant(1 if head is erfc else 0)
         if not argument:
             return at_zero
         if mirror := self.find(head, -argument):
@@ -173,6 +176,7 @@ class Field(Tower):
         return result
 
     def _exp_of_multiple(self, multiple: fmpq, term: Ratio) -> Ratio:
+        """exp(multiple·term). If the term is log a, that is a whole power of a, times a root."""
         kernel = self.kernel_of(term)
         if not (kernel and kernel.head is log):
             if known := self._from_units(multiple, term):
@@ -191,16 +195,19 @@ class Field(Tower):
     def _from_units(self, multiple: fmpq, term: Ratio) -> Ratio | None:
         """exp(1.37z) is exp(z)·exp(0.37z), where those two have kernels of their own."""
         sizes = [unit.size for unit in self._units[self.write(term)]][:3]
-        powers = product(sorted(range(-6, 7), key=abs), repeat=len(sizes)) if sizes[1:] else ()
-        for ns in powers:
+        if len(sizes) < 2:
+            return None
+        for ns in product(sorted(range(-6, 7), key=abs), repeat=len(sizes)):
             if sum(map(mul, sizes, ns)) == multiple:
                 kernels = (self.generator(exp, term * size) for size in sizes)
                 return reduce(mul, map(pow, kernels, ns))
         return None
 
     def _unit(self, multiple: fmpq, term: Ratio, first: list[_Unit]) -> fmpq:
+        """A size for which exp(multiple·term) is a small power of exp(size·term)."""
         units = self._units[self.write(term)]
-        units += [] if units else first
+        if not units:
+            units += first
         for unit in units:
             size, largest = unit.size.gcd(multiple), max(unit.largest, multiple)
             if largest <= HIGHEST_POWER * size:

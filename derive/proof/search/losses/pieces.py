@@ -13,14 +13,7 @@ from derive.formula.domains import NAMED, REAL, Domain, Region
 from derive.formula.language import y, z
 from derive.proof.arithmetic.expansions import FAR
 from derive.proof.arithmetic.intervals import span
-from derive.proof.arithmetic.regions import (
-    Point,
-    at,
-    finite_ends,
-    fixed,
-    middle,
-    only,
-)
+from derive.proof.arithmetic.regions import Point, at, finite_ends, fixed, middle, only
 from derive.proof.arithmetic.seams import values_and_slopes
 from derive.proof.arithmetic.signs import Undecided, Unsettled
 from derive.proof.checker import InvalidStep
