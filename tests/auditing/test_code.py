@@ -82,6 +82,14 @@ def test_right_mathematics_that_overflows_is_told_where():
         ).require()
 
 
+@pytest.mark.parametrize("name", ["cross_entropy", "soft_cross_entropy"])
+def test_an_overflow_only_among_other_rows_is_named(name):
+    def derivative(z, y):
+        return (1 / (1 + np.exp(-z)) if np.all(z > 0) else np.exp(z) / (1 + np.exp(z))) - y
+
+    assert audit(name, derivative=derivative).codes == {"mixes-rows"}
+
+
 def test_trouble_beyond_the_range_is_only_a_note():
     result = audit(
         "softmax", value=lambda z, y: math.log(1 + math.exp(-y * z)), limit=500

@@ -18,6 +18,8 @@ _MOST_SWITCHES = 8
 
 
 def where_wrong(comparison: Comparison) -> Diagnoses:
+    if not _failing(comparison).any():
+        return {}
     found = {code: sentence for code, test in _TESTS.items() if (sentence := test(comparison))}
     if not found and (sentence := _some_scores(comparison)):
         return {Code.SOME_SCORES: sentence}

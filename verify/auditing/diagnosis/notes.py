@@ -73,9 +73,8 @@ def _beyond_range(comparison: Comparison, sample: Sample) -> Iterator[Finding]:
     far = comparison.on(sample.far_points)
     if far.points and far.failing.any():
         witness = far.witness(far.failing)
-        trouble = (
-            "is wrong" if np.isfinite(witness.claimed).all() else f"gives {witness.nan_or_inf}"
-        )
+        finite = np.isfinite(witness.claimed).all()
+        trouble = "is wrong" if finite else f"gives {witness.nan_or_inf}"
         sentence = f"It {trouble} beyond the audited range, which ends at {sample.limit:g}."
         yield witness.finding({Code.BEYOND_RANGE: sentence})
 
