@@ -3,15 +3,15 @@
 from collections import Counter
 from functools import lru_cache, reduce
 from math import gcd
-from typing import Any
 
-from flint import fmpq, fmpq_mpoly_ctx
+from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
 from sympy import Add, Expr, Mul, Pow, Rational, S, Symbol, default_sort_key
 
 from derive.rewriting.heads import Exp
 
 # An expression as a rational number times these bases, each to a whole power.
 Factors = tuple[Rational, dict[Expr, int]]
+Quotient = tuple[fmpq_mpoly, fmpq_mpoly]  # a top and a bottom
 
 _MOST_TERMS = 400
 
@@ -31,11 +31,11 @@ def _atoms(expression: Expr) -> frozenset[Expr]:
         return frozenset()
     if expression.is_Add or expression.is_Mul:
         return frozenset().union(*map(_atoms, expression.args))
-    base, power = whole_power(expression)
+    base, power = _whole_power(expression)
     return frozenset([base]) if power == 1 else _atoms(base)
 
 
-def whole_power(expression: Expr) -> tuple[Expr, int]:
+def _whole_power(expression: Expr) -> tuple[Expr, int]:
     """π^(3/2) is √π cubed."""
     if expression.is_Pow and expression.exp.is_Rational and expression.exp.p != 1:
         return Pow(expression.base, Rational(1, expression.exp.q)), expression.exp.p
@@ -85,6 +85,7 @@ def product(coefficient: Expr, factors: dict[Expr, int]) -> Expr:
 
 
 def normal(expression: Expr) -> Expr:
+    """The expression as the product of its irreducible factors."""
     return product(*factor(expression))
 
 
@@ -103,13 +104,15 @@ def collected(total: Expr, x: Symbol) -> dict[Expr, Expr]:
 
 
 @lru_cache(maxsize=8192)
-def _top_and_bottom(expression: Expr) -> tuple[Any, Any]:
+def _top_and_bottom(expression: Expr) -> Quotient:
     names = atoms(expression)
     ring = fmpq_mpoly_ctx.get(("x", len(names)), "lex")
     return _fraction(expression, dict(zip(names, ring.gens(), strict=True)), ring)
 
 
-def _fraction(expression: Expr, variables: dict[Expr, Any], ring: Any) -> tuple[Any, Any]:
+def _fraction(
+    expression: Expr, variables: dict[Expr, fmpq_mpoly], ring: fmpq_mpoly_ctx
+) -> Quotient:
     one = ring.constant(1)
     if expression in variables:
         return variables[expression], one
@@ -118,20 +121,20 @@ def _fraction(expression: Expr, variables: dict[Expr, Any], ring: Any) -> tuple[
     if expression.is_Add or expression.is_Mul:
         parts = (_fraction(argument, variables, ring) for argument in expression.args)
         return reduce(_plus if expression.is_Add else _times, parts)
-    base, power = whole_power(expression)
+    base, power = _whole_power(expression)
     top, bottom = _fraction(base, variables, ring)
     return reduce(_times, [(top, bottom) if power > 0 else (bottom, top)] * abs(power))
 
 
-def _plus(a: tuple[Any, Any], b: tuple[Any, Any]) -> tuple[Any, Any]:
+def _plus(a: Quotient, b: Quotient) -> Quotient:
     return _lowest(a[0] * b[1] + b[0] * a[1], a[1] * b[1])
 
 
-def _times(a: tuple[Any, Any], b: tuple[Any, Any]) -> tuple[Any, Any]:
+def _times(a: Quotient, b: Quotient) -> Quotient:
     return _lowest(a[0] * b[0], a[1] * b[1])
 
 
-def _lowest(top: Any, bottom: Any) -> tuple[Any, Any]:
+def _lowest(top: fmpq_mpoly, bottom: fmpq_mpoly) -> Quotient:
     if len(top) + len(bottom) > _MOST_TERMS or bottom.is_zero():
         raise TooLargeError
     common = top.gcd(bottom)
@@ -142,7 +145,7 @@ def _rational(number: fmpq) -> Rational:
     return Rational(int(number.p), int(number.q))
 
 
-def _expression(polynomial: Any, names: list[Expr]) -> Expr:
+def _expression(polynomial: fmpq_mpoly, names: list[Expr]) -> Expr:
     return Add(
         *(
             Mul(_rational(c), *(name ** int(n) for name, n in zip(names, powers, strict=True) if n))

@@ -3,11 +3,11 @@
 They are inert, so that SymPy cannot undo a stable form, and each has an exact meaning.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
-from sympy import Expr, Function, Rational, S, atan, erf, exp, log, pi, sqrt
+from sympy import Expr, Function, FunctionClass, Rational, S, atan, erf, exp, log, pi, sqrt
 
 from derive.formula.language import erfc, expm1, log1p
 
@@ -18,8 +18,8 @@ Exp, Log, Power, erfcx, erfc_tail = map(Function, ["Exp", "Log", "Power", "erfcx
 class Tail:
     """What is left of a function past the first terms of its series: f = start + u^order · tail."""
 
-    head: Any
-    function: Any
+    head: FunctionClass
+    function: FunctionClass
     start: tuple[Expr, ...]  # the coefficients of u, u², …
     at_zero: Expr
     radius: float  # within it the tail is computed from its series
@@ -51,7 +51,7 @@ TAILS = {
     )
 }
 
-MEANINGS: dict[Any, Any] = {
+MEANINGS: dict[FunctionClass, Callable[..., Expr]] = {
     Exp: exp,
     Log: log,
     Power: lambda base, exponent: base**exponent,

@@ -6,6 +6,7 @@ a polynomial in its atoms. While some factor still cancels at the point, an atom
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 
 import sympy
@@ -18,23 +19,20 @@ from derive.rewriting.heads import Exp, Log, Power, erfcx
 from derive.rewriting.rules import CONJUGATE, EXPANSIONS, POWER_NEAR_ONE, REFLECTIONS, Rule
 
 _HARMLESS = 3.0  # a sum that cancels less than this loses under two bits
-_VANISHING, _TINY = (expm1, log1p, sympy.atan, sympy.erf), 2.0**-1000
+_VANISHING = (expm1, log1p, sympy.atan, sympy.erf)  # at 0
+_TINY = 2.0**-1000
 _MOST_ATTEMPTS = 24
 _DEGREES = (1, 2, 3, 4)  # exp(z) is not treated as a power of exp(z/10)
 
 
+@dataclass(frozen=True)
 class Rewriter:
-    def __init__(
-        self,
-        guide: Guide,
-        reflections: Sequence[Rule] = REFLECTIONS,
-        expansions: Sequence[Rule] = EXPANSIONS,
-        eager: bool = False,
-    ) -> None:
-        """An `eager` rewriter also expands what is too small for a float, cancelling or not."""
-        self.eager = eager
-        self.guide, self.reflections, self.expansions = guide, reflections, expansions
-        self._done: dict[Expr, Expr] = {}
+    guide: Guide
+    reflections: Sequence[Rule] = REFLECTIONS
+    expansions: Sequence[Rule] = EXPANSIONS
+    eager: bool = False  # also expand what is too small for a float, cancelling or not
+    _best_sums: dict[Expr, Expr] = field(default_factory=dict)  # shared with a copy by `replace`
+    _done: dict[Expr, Expr] = field(default_factory=dict, init=False)
 
     def __call__(self, expression: Expr) -> Expr:
         return self._settled(self._rewritten(elementary(expression)))
@@ -83,6 +81,7 @@ class Rewriter:
         return S.One if (u := self._settled(u)) == 0 else Exp(u)
 
     def _log(self, v: Expr) -> Expr:
+        """A sum of the logarithms of its parts, or one log1p if those would cancel."""
         terms = [power * self._log_of_part(part) for part, power in self._parts(v)]
         total = Add(*terms)
         cancels = self.guide.cancellation([*map(self.guide, Add.make_args(total))]) > _HARMLESS
@@ -152,16 +151,22 @@ class Rewriter:
     def _settled(self, expression: Expr) -> Expr:
         """The expression factored, with each factor in its least cancelling form."""
         coefficient, factors = factor(self._related(expression))
-        settled = Mul(coefficient, *(self._least_cancelling(b) ** n for b, n in factors.items()))
+        settled = Mul(coefficient, *(self._best_sum(b) ** n for b, n in factors.items()))
         return normal(self._related(self._without_underflow(settled) if self.eager else settled))
 
+    def _best_sum(self, total: Expr) -> Expr:
+        if total not in self._best_sums:
+            self._best_sums[total] = self._least_cancelling(total)
+        return self._best_sums[total]
+
     def _least_cancelling(self, total: Expr) -> Expr:
-        best, least = total, self._cancellation(total) / 2
-        if least < _HARMLESS / 2:
+        """An expansion makes the sum longer, so it must at least halve the cancellation."""
+        best, least = total, self._cancellation(total)
+        if least < _HARMLESS:
             return total
         for attempt in islice(self._expanded(total), _MOST_ATTEMPTS):
-            if (cancellation := self._cancellation(attempt)) < least:
-                best, least = attempt, cancellation / 2
+            if (cancellation := self._cancellation(attempt)) < least / 2:
+                best, least = attempt, cancellation
                 if cancellation < _HARMLESS:
                     break
         return best

@@ -10,6 +10,7 @@ import derive
 import verify
 from derive.codegen import stabiliser
 from derive.codegen.candidates import kinds
+from derive.codegen.choosing.chooser import Chooser
 from derive.codegen.forms.nodes import slow
 
 CORPUS = json.loads((Path(__file__).parent.parent / "data" / "corpus.json").read_text("utf-8"))
@@ -99,11 +100,17 @@ def test_with_no_rewrites_the_slow_path_takes_over_and_says_where(monkeypatch, m
     assert pickle.loads(pickle.dumps(f)).value(40, 1) == pytest.approx(3 * np.exp(-40), abs=0)
 
 
+def test_a_search_that_is_cut_short_ends_alike_however_fast_it_runs(monkeypatch):
+    monkeypatch.setattr(stabiliser, "_WORK", 100)
+    formula = derive.loss("log(cosh(z-y))^2/7", "real").formula
+    from_scratch, from_caches = (stabiliser.stabilise(formula) for _ in range(2))
+    assert from_scratch.has_slow_path
+    assert from_scratch.forms == from_caches.forms
+
+
 def test_a_form_that_fails_its_check_is_never_handed_over(monkeypatch):
-    chosen = stabiliser._Stabiliser._form
-    monkeypatch.setattr(
-        stabiliser._Stabiliser, "_form", lambda *given: chosen(*given) * (1 + 1e-13)
-    )
+    choose = Chooser.choose
+    monkeypatch.setattr(Chooser, "choose", lambda *given: choose(*given) * (1 + 1e-13))
     forms = stabiliser.stabilise(derive.loss("squared").formula).forms
     assert [form.as_coeff_Mul()[1] for form in forms] == [slow] * 3
 
@@ -138,4 +145,4 @@ def test_only_extreme_labels_make_the_squared_log_error_slow(misses):
     loss = derive.loss("(log(1+z) - log(1+y))^2/2", "nonnegative", scores=(-1, None))
     f = verify.functions(loss)
     assert misses(f, loss.formula) == []
-    assert all(place.endswith(("< 1e-12", "> 1000000000000.0")) for place in f.declared.slow)
+    assert f.declared.slow == ["ℓ where |y| > 1e12, or where y ≠ 0 and |y| < 1e-12"]

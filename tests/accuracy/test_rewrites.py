@@ -6,8 +6,8 @@ import sympy
 from flint import arb
 
 from derive.balls.evaluation import ball, enclose, precision
+from derive.codegen.forms.evaluation import evaluate
 from derive.codegen.forms.nodes import U
-from derive.codegen.forms.printer import compiled
 from derive.codegen.forms.series import expand, helper
 from derive.formula.domains import NAMED, REAL, Domain
 from derive.formula.language import log1p
@@ -37,7 +37,7 @@ def test_every_rule_is_proved(rule):
 def test_helpers_are_good_to_the_last_digits(head):
     reach = np.geomspace(0.5, 1e4, 200) if head is erfc_tail else np.linspace(-1, 1, 200) * 0.999
     points = reach if head is erfc_tail else reach * TAILS[head].radius
-    (computed,) = compiled([helper(head)[1]])({U: points})
+    (computed,) = evaluate([helper(head)[1]], {U: points})
     with precision(256):
         exact = [float(enclose(in_language(head(U)), {U: arb(point)})) for point in points]
     np.testing.assert_array_max_ulp(computed, np.array(exact), 4)

@@ -3,16 +3,19 @@
 from functools import lru_cache
 from typing import Any
 
+from sympy import Expr
+
 import derive
 from derive.analysis import Loss
 from derive.codegen.writing.code import Code
+from derive.codegen.writing.for_verify import module_source
 from derive.costs.multinomial import MultinomialLoss
 from verify import losses
 from verify.core import Costs, Functions
 from verify.losses.generated import NAMES
 
 
-def functions(loss: Any) -> Any:
+def functions(loss: Loss | MultinomialLoss | Costs | str | Expr) -> Any:
     """Accurate NumPy functions for a loss, or for a name in the catalogue.
 
     The code is tested against the formula in ball arithmetic before it is handed over. Points at
@@ -29,4 +32,4 @@ def functions(loss: Any) -> Any:
 
 @lru_cache(maxsize=128)
 def _built(loss: Loss) -> Functions:
-    return Functions.from_source(Code(loss).source())
+    return Functions.from_source(module_source(Code(loss)))

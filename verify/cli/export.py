@@ -8,6 +8,8 @@ from verify.cli.outcome import Outcome
 from verify.errors import InputError
 from verify.files import write_atomically
 
+_DISTRIBUTIONS = {"scipy": "scipy", "flint": "python-flint"}  # by the name that is imported
+
 
 def configure(parser: ArgumentParser) -> None:
     add_loss_options(parser)
@@ -29,8 +31,8 @@ def run(arguments: Namespace) -> Outcome:
     from derive.catalogue import MULTICLASS
     from derive.codegen.writing.code import Code
     from derive.codegen.writing.multinomial import multinomial_source
-    from derive.codegen.writing.standalone import Export
-    from derive.codegen.writing.standalone_tests import (
+    from derive.codegen.writing.standalone.module import standalone_source
+    from derive.codegen.writing.standalone.own_tests import (
         multiclass_cases,
         pointwise_cases,
         tests_source,
@@ -46,12 +48,12 @@ def run(arguments: Namespace) -> Outcome:
         source, cases, slow = multinomial_source(), multiclass_cases(), []
     else:
         code = Code(loss, settable=True)
-        source = Export(code, with_facts=bool(arguments.objective)).source()
+        source = standalone_source(code, with_facts=bool(arguments.objective))
         cases, slow = pointwise_cases(code), code.slow_places
     if arguments.objective:
         source = objective_source(source, arguments.objective)
     write_atomically({module: source, tests: tests_source(module.name, cases)})
-    needs = ["numpy", *(name for key, name in _IMPORTED.items() if f"\nfrom {key} " in source)]
+    needs = ["numpy", *(name for key, name in _DISTRIBUTIONS.items() if f"\nfrom {key} " in source)]
     lines = [
         f"Wrote {module}, which needs {' and '.join(needs)}.",
         f"Wrote {tests}, with {len(cases)} reference values. Run it with pytest.",
@@ -61,12 +63,9 @@ def run(arguments: Namespace) -> Outcome:
     return Outcome(result, "\n".join(lines))
 
 
-_IMPORTED = {"scipy": "scipy", "flint": "python-flint"}
-
-
 def _require_free(*paths: Path) -> None:
     """An earlier export may be replaced, and nobody's own work."""
-    from derive.codegen.writing.standalone import MARK
+    from derive.codegen.writing.standalone.module import MARK
 
     for path in paths:
         if path.is_file() and MARK.encode() not in path.read_bytes():

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from sympy import Expr, Mul, S, Symbol
 
+from derive.codegen.forms.evaluation import evaluate
 from derive.codegen.forms.nodes import choice, group
-from derive.codegen.forms.printer import compiled
 
 
 def balanced(form: Expr, point: Mapping[Symbol, float]) -> Expr:
@@ -21,7 +21,7 @@ def balanced(form: Expr, point: Mapping[Symbol, float]) -> Expr:
         for _ in range(abs(int(power)))
     ]
     with np.errstate(all="ignore"):
-        values = compiled(factors)({name: np.float64(value) for name, value in point.items()})
+        values = evaluate(factors, {name: np.array(value) for name, value in point.items()})
         sizes = list(np.nan_to_num(np.log(np.abs(values)), posinf=1e3, neginf=-1e3))
     product, size = S.One, 0.0
     while factors:

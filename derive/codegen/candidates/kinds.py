@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations, product
 from math import frexp, isinf
+from typing import NamedTuple
 
 from flint import arb
 from sympy import Add, Expr, Float, Rational, S, Symbol, log, nan, zoo
 
 from derive.balls.contract import HUGE
 from derive.balls.evaluation import enclose, precision, taylor
-from derive.codegen.candidates.operation_order import Arranger, Zeros, without_underflow
+from derive.codegen.candidates.balancing import balanced
+from derive.codegen.candidates.operation_order import Arranger, Zeros
 from derive.codegen.forms.nodes import (
     X,
     as_written,
@@ -23,41 +27,102 @@ from derive.codegen.forms.nodes import (
     total,
 )
 from derive.codegen.forms.series import expand
-from derive.formula.language import absolute, elementary, y
+from derive.formula.language import absolute, differentiate, elementary, expm1, log1p, y
 from derive.rewriting.algebra import TooLargeError, normal
 from derive.rewriting.guide import Guide
-from derive.rewriting.heads import in_language
+from derive.rewriting.heads import TAILS, Exp, in_language
 from derive.rewriting.rewriter import Rewriter
 from derive.rewriting.rules import LOG_OF_QUOTIENT, u, v
 
 Point = Mapping[Symbol, float]
 
-_STYLES = ((False, False), (True, False), (False, True), (True, True))  # scaled, careful
 _RADII = (0.5, 0.125, 2.0**-5, 2.0**-9, 2.0**-14)
+_FAR_BELOW_FLOATS = -1500  # the exponent of an exponential that no float factor can bring back
 
 
-def rewritten(expression: Expr, zeros: Zeros, point: Point, by_term: bool = False) -> list[Expr]:
+@dataclass(frozen=True)
+class Derivative:
+    """What forms are sought for: a derivative in X, of some order from 0, of a smooth function."""
+
+    function: Expr
+    order: int
+    zeros: Zeros
+
+    @cached_property
+    def expression(self) -> Expr:
+        return differentiate(self.function, X, self.order)
+
+    @property
+    def as_written(self) -> Expr:
+        return opened(as_written(self.expression))
+
+
+class Proposal(NamedTuple):
+    forms: list[Expr]
+    feature: Expr = X  # on which a threshold may part the points where they hold from the rest
+
+
+def proposals(derivative: Derivative, point: Point) -> Iterator[Proposal]:
+    """Each kind of form in turn, the plainest first."""
+    forms = rewritten(derivative, point)
+    # The form for the other side of 0 may serve both, and be shorter.
+    mirrored = rewritten(derivative, {**point, X: -point[X]}) if abs(point[X]) < 1 else []
+    yield Proposal(forms + mirrored)
+    if derivative.expression.is_Add:
+        yield Proposal(rewritten(derivative, point, by_term=True))
+    yield Proposal([balanced(form, point) for form in forms])
+    yield from with_logs_joined(derivative)
+    yield from shifted(derivative, point)
+    yield from series(derivative, point)
+
+
+def rewritten(derivative: Derivative, point: Point, by_term: bool = False) -> list[Expr]:
     """Exactly equal forms, and in a far tail the leading term of the series there."""
+    expression, forms = derivative.expression, []
     x = max(-HUGE, min(point[X], HUGE)) or 1e-30
-    forms = []
     with precision(256 + 5 * abs(frexp(x)[1])), suppress(TooLargeError):
         guide = Guide({name: arb(value) for name, value in {**point, X: x}.items()}, X)
         terms = Add.make_args(expression) if by_term else [expression]
-        plain, eager = (tuple(map(Rewriter(guide, eager=e), terms)) for e in (False, True))
-        leading = tuple(without_underflow(term, guide) for term in eager)
+        rewriter = Rewriter(guide)
+        plain = tuple(map(rewriter, terms))
+        eager = tuple(map(replace(rewriter, eager=True), terms))
+        leading = tuple(_without_underflow(term, guide) for term in eager)
+        arrangers = _arrangers(guide, derivative)
         for version in dict.fromkeys([plain, eager, leading]):
             if not any(term.has(zoo, nan) for term in version):
-                for guarded, (scaled, careful) in product(dict.fromkeys([(), zeros]), _STYLES):
-                    forms.append(
-                        total(map(Arranger(guide, scaled, careful, zeros=guarded), version))
-                    )
+                forms += [total(map(each, version)) for each in arrangers]
         if len(point.keys() & expression.free_symbols) == 1:
-            for careful in (False, True):
-                forms.append(total(map(Arranger(guide, True, careful, leading=True), eager)))
+            for halved in (False, True):
+                arranger = Arranger(guide, scaled=True, halved=halved, leading=True)
+                forms.append(total(map(arranger, eager)))
     return forms
 
 
-def with_logs_joined(function: Expr, order: int) -> Iterator[tuple[Expr, list[Expr]]]:
+def _arrangers(guide: Guide, derivative: Derivative) -> list[Arranger]:
+    names, either = derivative.expression.free_symbols, (False, True)
+    zeros = tuple((name, value) for name, value in derivative.zeros if name in names)
+    return [
+        Arranger(guide, scaled=scaled, halved=halved, zeros=guarded)
+        for guarded, halved, scaled in product(dict.fromkeys([(), zeros]), either, either)
+    ]
+
+
+def _without_underflow(expression: Expr, guide: Guide) -> Expr:
+    """The leading term of the series in those exponentials that are too small to count."""
+    vanishing = {
+        atom: S.Zero for atom in expression.atoms(Exp) if guide(atom.args[0]) < _FAR_BELOW_FLOATS
+    }
+    if not vanishing:
+        return expression
+    at_zero = dict.fromkeys([log1p(0), expm1(0)], S.Zero) | {
+        head(0): tail.at_zero for head, tail in TAILS.items()
+    }
+    for _ in range(3):  # each pass may leave a function of 0 for the next
+        expression = expression.xreplace(vanishing | at_zero)
+    return expression
+
+
+def with_logs_joined(derivative: Derivative) -> Iterator[Proposal]:
     """The derivative as written, once each log a − log b has become log(a/b)."""
 
     def joined(part: Expr) -> Expr:
@@ -68,35 +133,34 @@ def with_logs_joined(function: Expr, order: int) -> Iterator[tuple[Expr, list[Ex
                 return part - first - second + k * in_language(quotient)
         return part
 
-    spelled = elementary(function)
+    spelled = elementary(derivative.function)
     if (shorter := spelled.replace(lambda part: part.is_Add, joined)) != spelled:
         with suppress(TooLargeError):
-            yield X, [opened(as_written(normal(shorter.diff(X, order))))]
+            yield Proposal([opened(as_written(normal(shorter.diff(X, derivative.order))))])
 
 
-def shifted(expression: Expr, zeros: Zeros, point: Point) -> Iterator[tuple[Expr, list[Expr]]]:
+def shifted(derivative: Derivative, point: Point) -> Iterator[Proposal]:
     """Forms in the distance from where the score fits the label: z − y, or z − log y."""
-    if y not in expression.free_symbols or isinf(point[X]):
+    if y not in derivative.expression.free_symbols or isinf(point[X]):
         return
     for centre in [y, log(y)] if point[y] > 0 else [y]:
         with precision(128):
             distance = point[X] - float(enclose(centre, {y: arb(point[y])}))
         if abs(distance) < max(2, abs(point[X]) / 2):
+            moved = Derivative(derivative.expression.xreplace({X: X + centre}), 0, derivative.zeros)
             variable = group(X - as_written(centre))
-            forms = rewritten(expression.xreplace({X: X + centre}), zeros, {**point, X: distance})
+            forms = [f.xreplace({X: variable}) for f in rewritten(moved, {**point, X: distance})]
             gap = absolute(opened(variable))
-            yield (
-                gap / absolute(y) if centre == y else gap,
-                [form.xreplace({X: variable}) for form in forms],
-            )
+            yield Proposal(forms, gap / absolute(y) if centre == y else gap)
 
 
-def series(function: Expr, order: int, point: Point) -> Iterator[tuple[Expr, list[Expr]]]:
-    """A series for a derivative of `function`, about the nearest root or else about the point.
+def series(derivative: Derivative, point: Point) -> Iterator[Proposal]:
+    """A series about the nearest root, and then one about the point.
 
     A function that is affine in its label gets one series at a label, and one for the change.
     """
-    others = sorted(function.diff(X, order).free_symbols - {X}, key=str)
+    function, order = derivative.function, derivative.order
+    others = sorted(derivative.expression.free_symbols - {X}, key=str)
     change = function.diff(others[0]) if len(others) == 1 else S.Zero
     if len(others) > 1 or change.free_symbols - {X} or isinf(point[X]):
         return
@@ -104,18 +168,14 @@ def series(function: Expr, order: int, point: Point) -> Iterator[tuple[Expr, lis
     label = point[others[0]] if others else 0.0
     for centre, level in _centres(base, change, order, point[X], label):
         offset = X - Float(centre) if centre else X
-        for radius in _RADII:
-            parts = [base + Rational(level) * change, change][: 1 + len(others)]
-            found = [expand(part, X, centre, radius, order) for part in parts]
-            if all(found) and abs(point[X] - centre) < radius:
-                weights = [S.One, *(bracketed(name - Float(level)) for name in others)]
-                form = Add(
-                    *(w * each.form(offset) for w, each in zip(weights, found, strict=True) if each)
-                )
-                yield (
-                    absolute(offset),
-                    [choice(below(absolute(offset), Rational(radius)), form, slow)],
-                )
+        weighted = [(S.One, base + Rational(level) * change)]
+        weighted += [(bracketed(name - Float(level)), change) for name in others]
+        for radius in (radius for radius in _RADII if abs(point[X] - centre) < radius):
+            found = [(weight, expand(part, X, centre, radius, order)) for weight, part in weighted]
+            terms = [weight * each.form(offset) for weight, each in found if each]
+            if len(terms) == len(weighted):
+                within = below(absolute(offset), Rational(radius))
+                yield Proposal([choice(within, Add(*terms), slow)], absolute(offset))
                 break
 
 

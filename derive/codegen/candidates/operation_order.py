@@ -7,31 +7,31 @@ from math import nextafter
 from sympy import Add, Expr, Float, Mul, Rational, S, Symbol
 
 from derive.codegen.forms.nodes import bracketed, choice, constant, group, opened, same, total
-from derive.formula.language import expm1, log1p, y
+from derive.formula.definition import Formula
+from derive.formula.language import log1p, y
 from derive.rewriting.algebra import collected, factor, normal, product
 from derive.rewriting.guide import Guide
-from derive.rewriting.heads import TAILS, Exp, Power
+from derive.rewriting.heads import Exp, Power
 from derive.rewriting.rules import SQUARE_NEAR_ONE, u
 
 Zeros = tuple[tuple[Symbol, Expr], ...]  # values of labels and parameters that may zero a factor
 
-_FAR_BELOW_FLOATS = -1500  # the exponent of an exponential that no float factor can bring back
+
+def likely_zeros(formula: Formula) -> Zeros:
+    """Where a factor such as y or 1 − y is likely to be 0."""
+    domains = {y: formula.labels, **formula.ranges}
+    return tuple((name, k) for name in domains for k in (S.Zero, S.One) if k in domains[name])
 
 
 @dataclass(frozen=True)
 class Arranger:
-    """Turns an expression into a form that suits the guide's point.
-
-    `scaled` divides each sum by its largest term. `careful` halves each exponential and power,
-    and splits each exponent that no float holds in two. `leading` drops the terms of a sum that are
-    far below its last digit. A product that one of `zeros` makes 0 is guarded.
-    """
+    """Turns an expression into a form that suits the guide's point."""
 
     guide: Guide
-    scaled: bool = False
-    careful: bool = False
-    leading: bool = False
-    zeros: Zeros = ()
+    scaled: bool = False  # divide each sum by its largest term
+    halved: bool = False  # take exponentials and powers in two steps, which overflow later
+    leading: bool = False  # drop the terms of a sum that are far below its last digit
+    zeros: Zeros = ()  # guard a product that one of these makes 0
 
     @lru_cache(maxsize=1024)  # noqa: B019  (an arranger holds nothing large)
     def __call__(self, expression: Expr) -> Expr:
@@ -58,9 +58,9 @@ class Arranger:
         return self._guarded(Mul(coefficient, *forms, *self._atoms(powers)), factors)
 
     def _raised(self, form: Expr, power: int) -> Expr:
-        """Dividing by 1 + t twice would round twice, and double the error of the sum."""
         small = form - 1
         if power == -2 and small.func is Exp:
+            # Dividing by 1 + t twice would round twice, and double the error of the sum.
             return 1 / group(SQUARE_NEAR_ONE.right.xreplace({u + 2: group(small + 2), u: small}))
         return bracketed(form) ** power
 
@@ -82,6 +82,7 @@ class Arranger:
         return scale, total(self(varying / scale * steady) for varying, steady in terms.items())
 
     def _atoms(self, powers: dict[Expr, int]) -> list[Expr]:
+        """The factors that are no sums: powers first, then exponentials, numbers and the rest."""
         forms, exponents, plain = [], [], dict(powers)
         for atom in [atom for atom in powers if atom.func is Power and powers[atom]]:
             base, exponent = atom.args[0], atom.args[1] * plain.pop(atom)
@@ -89,7 +90,7 @@ class Arranger:
                 whole = plain.pop(sign * base, 0)
                 exponent += whole
                 forms.append(S(sign) ** whole)
-            if base.is_Add and S.One in base.args and not (exponent.is_Rational or self.careful):
+            if base.is_Add and S.One in base.args and not (exponent.is_Rational or self.halved):
                 exponents.append(exponent * log1p(normal(base - 1)))
             else:
                 forms.append(self._power(opened(self(base)), exponent))
@@ -105,17 +106,15 @@ class Arranger:
     def _exponentials(self, decays: dict[Expr, int], exponents: list[Expr]) -> list[Expr]:
         """Small powers of exponentials below 1 are safe apart, and can be shared."""
         forms = []
-        if not self.careful and all(0 < power <= 4 for power in decays.values()):
+        if not self.halved and all(0 < power <= 4 for power in decays.values()):
             # A parameter in an exponent rounds it anyway, so those share one call.
             apart = [a for a in decays if not exponents or a.free_symbols == {self.guide.x}]
             forms = [self._atom(atom) ** decays.pop(atom) for atom in apart]
         exponent = Add(*exponents, *(atom.args[0] * power for atom, power in decays.items()))
-        pieces = 2 if self.careful else 1
-        return (
-            forms
-            if normal(exponent) == 0
-            else [*forms, self._atom(Exp(exponent / pieces)) ** pieces]
-        )
+        pieces = 2 if self.halved else 1
+        if normal(exponent) != 0:
+            forms.append(self._atom(Exp(exponent / pieces)) ** pieces)
+        return forms
 
     def _power(self, base: Expr, exponent: Expr) -> Expr:
         if base == 1:
@@ -125,16 +124,16 @@ class Arranger:
         if exponent == -S.Half:
             return 1 / Power(base, S.Half)
         inexact = exponent.is_Rational and Rational(float(exponent)) != exponent
-        if self.careful and inexact and not base.is_Add:
+        if self.halved and inexact and not base.is_Add:
             most = Rational(nextafter(float(exponent), 0))
             return Power(base, Float(most, 30)) * Power(base, Float(exponent - most, 30))
-        pieces = 2 if self.careful and not base.is_Add else 1
+        pieces = 2 if self.halved and not base.is_Add else 1
         return Power(base, opened(self(exponent / pieces))) ** pieces
 
     def _atom(self, atom: Expr) -> Expr:
         if not atom.args:
             return atom
-        plain = replace(self, careful=False)
+        plain = replace(self, halved=False)
         return atom.func(*(opened(plain(argument)) for argument in atom.args))
 
     def _guarded(self, form: Expr, factors: dict[Expr, int]) -> Expr:
@@ -149,16 +148,3 @@ class Arranger:
 def _is_mixed_sum(base: Expr, power: int) -> bool:
     """Whether to multiply a number in: x²/2 + log x overflows later than (x² + 2 log x)/2."""
     return power == 1 and base.is_Add and not base.is_polynomial()
-
-
-def without_underflow(expression: Expr, guide: Guide) -> Expr:
-    """The leading term of the series in those exponentials that are too small to count."""
-    vanishing = {
-        atom: S.Zero for atom in expression.atoms(Exp) if guide(atom.args[0]) < _FAR_BELOW_FLOATS
-    }
-    at_zero = dict.fromkeys([log1p(0), expm1(0)], S.Zero) | {
-        head(0): tail.at_zero for head, tail in TAILS.items()
-    }
-    for _ in range(3 * bool(vanishing)):
-        expression = expression.xreplace(vanishing | at_zero)
-    return expression

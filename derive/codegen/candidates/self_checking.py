@@ -13,7 +13,7 @@ _MOST_CANCELLATION = 4
 _SAFE_SIZES = Float(1e-250), Float(1e300)
 
 
-def cautious(form: Expr) -> Expr:
+def slow_where_fragile(form: Expr) -> Expr:
     """`form` where none of its sums cancels and its result is of a safe size; elsewhere slow."""
     tests = [fragile(absolute(form), _SAFE_SIZES[0]), fragile(_SAFE_SIZES[1], absolute(form))]
     tests += _cancellations(sorted(parts(form), key=default_sort_key))

@@ -1,15 +1,13 @@
 """Points, with what the reference says ℓ, ℓ′ and ℓ″ may be at each."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
-from sympy import Expr
 
 from derive.balls.contract import HUGE, MOVE, ULPS, Array, exact_range, floats, widened
 from derive.balls.reference import Point, derivatives
-from derive.codegen.checking.sampling import Points, concatenated
+from derive.codegen.checking.sampling import concatenated
+from derive.codegen.forms.evaluation import Mask, Points
 from derive.errors import FormulaError
 from derive.formula.definition import Formula
 from derive.formula.domains import REAL
@@ -30,25 +28,24 @@ class Evidence:
     slack: Array
 
     @classmethod
-    def gathered(
-        cls, expression: Expr, formula: Formula, points: Points, at_seam: NDArray[np.bool_]
-    ) -> "Evidence":
+    def gathered(cls, formula: Formula, points: Points, at_seam: Mask) -> "Evidence":
         found = np.zeros((3, 3, len(at_seam)))
         for k, in_full in enumerate(at_seam | np.isinf(points[z])):
             point = {name: float(values[k]) for name, values in points.items()}
-            estimate = None if in_full else _to_first_order(expression, point, formula)
-            found[:, :, k] = estimate or (*exact_range(expression, point, formula), np.zeros(3))
+            estimate = None if in_full else _to_first_order(formula, point)
+            if estimate is None:
+                estimate = (*exact_range(formula.expression, point, formula), np.zeros(3))
+            found[:, :, k] = estimate
         return cls(points, *found)
 
-    @classmethod
-    def pooled(cls, batches: Sequence["Evidence"]) -> "Evidence":
-        arrays = zip(*((each.low, each.high, each.slack) for each in batches), strict=True)
-        return cls(concatenated([each.points for each in batches]), *map(np.hstack, arrays))
+    def __add__(self, more: "Evidence") -> "Evidence":
+        pairs = (self.low, more.low), (self.high, more.high), (self.slack, more.slack)
+        return Evidence(concatenated([self.points, more.points]), *map(np.hstack, pairs))
 
-    def require_reference(self, orders: range) -> None:
+    def require_reference(self, orders: int) -> None:
         """A few points may be beyond the reference. Code is not handed over if many are."""
         ordinary = np.abs(self.points[z]) < 3
-        unknown = np.isnan(self.low[orders]).any(axis=0) & ordinary
+        unknown = np.isnan(self.low[:orders]).any(axis=0) & ordinary
         if unknown.sum() > ordinary.sum() / 10:
             at = ", ".join(f"{name} = {v[unknown.argmax()]:g}" for name, v in self.points.items())
             raise FormulaError(
@@ -66,15 +63,15 @@ class Evidence:
 
 
 @np.errstate(all="ignore")
-def _to_first_order(expression: Expr, point: Point, formula: Formula) -> tuple[Array, ...] | None:
+def _to_first_order(formula: Formula, point: Point) -> tuple[Array, ...] | None:
     """Low, high and slack; or None on the brink of overflow, where that is too rough."""
-    balls = derivatives(expression, point, 3)
+    balls = derivatives(formula.expression, point, 3)
     if any(abs(abs(ball) / HUGE - 1) < 1e-11 for ball in balls[:3]):
         return None
     exact = floats(balls[:3])
     slack = np.array([float((slope * point[z] * MOVE).abs_lower()) for slope in balls[1:]])
     if formula.labels == REAL and point[y]:
-        moved = derivatives(expression, {**point, y: point[y] * (1 - MOVE)}, 2)
+        moved = derivatives(formula.expression, {**point, y: point[y] * (1 - MOVE)}, 2)
         slack += np.nan_to_num(
             [float((a - b).abs_lower()) for a, b in zip(moved, balls[:3], strict=True)]
         )

@@ -7,15 +7,14 @@ import numpy as np
 from sympy import Symbol
 
 from derive.balls.contract import HUGE, MOVE, TINY, Array
-from derive.codegen.choosing.branches import Mask
+from derive.codegen.forms.evaluation import Mask, Points
 from derive.formula.domains import REAL, Domain, Region
 from derive.formula.language import y, z
 
-Points = Mapping[Symbol, Array]
 Program = Callable[[Points], Sequence[Array]]
 
 # Up to these powers of ten, either way. Past 1e290, a residual z − y may itself overflow.
-LABEL_DECADES, SHIFT_DECADES, PARAMETER_DECADES = 305, 290, 6
+LABEL_DECADES, _RESIDUAL_DECADES, _PARAMETER_DECADES = 305, 290, 6
 
 _EDGES = (
     *(0, 5e-324, 1e-300, 1e-160, 1e-100, 1, 40),
@@ -33,7 +32,7 @@ class Sampler:
 
     region: Region
     notable: Mapping[Symbol, Sequence[float]]  # values at which a formula changes its case
-    shifts: bool  # whether only z − y matters, so that y = 0 is the hardest label
+    residual_only: bool  # whether only z − y matters, so that y = 0 is the hardest label
     label_decades: int
     random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
@@ -41,11 +40,12 @@ class Sampler:
     def breadth(self) -> int:
         """How many times more points this loss needs than one of a single variable."""
         spans = (n for n, domain in self.region.items() if n != z and domain.points is None)
-        return 3 if set(spans) - ({y} if self.shifts else set()) else 1
+        return 3 if set(spans) - ({y} if self.residual_only else set()) else 1
 
     def spread(self, count: int) -> Points:
+        """Random points of every size, some of them with a score that fits the label."""
         rows, scores = self._rows(count), self._numbers(self.region[z], count, 308)
-        if self.region[y].points is None and not self.shifts:
+        if self.region[y].points is None and not self.residual_only:
             scores = np.where(self.random.random(count) < 0.3, self._fitting(rows[y]), scores)
         return self._inside({**rows, z: scores})
 
@@ -60,7 +60,7 @@ class Sampler:
     def _with_largest_label(self, rows: Points) -> Points:
         """A huge label at a huge score is a corner that random draws all but never reach."""
         largest = np.array([-1, 1]) * 10.0**self.label_decades
-        labels = largest[_contains(self.region[y], largest) & (not self.shifts)]
+        labels = largest[_contains(self.region[y], largest) & (not self.residual_only)]
         return {name: values[: len(labels)] for name, values in rows.items()} | {y: labels}
 
     def landmarks(self, signals: Program) -> Points:
@@ -74,12 +74,12 @@ class Sampler:
         keep = self.random.permutation(len(row))[: 24 * self.breadth]
         which, at = which[keep], row[keep] * len(scan) + step[keep]
         points = {name: values[at] for name, values in grid.items()}
-        low, high = points[z], grid[z][at + 1]
         before = found.reshape(len(found), -1)[which, at]
-        for _ in range(56):
-            middle = np.where((low < 0) & (high > 0), 0.0, low / 2 + high / 2)
-            same = np.array(signals({**points, z: middle}))[which, range(len(at))] == before
-            low, high = np.where(same, middle, low), np.where(same, high, middle)
+
+        def unchanged(scores: Array) -> Mask:
+            return np.array(signals({**points, z: scores}))[which, range(len(at))] == before
+
+        low, high = _bisected(unchanged, points[z], grid[z][at + 1])
         offsets = [self._signs(len(at)) * self._sizes(len(at), *span) for span in _NEAR]
         with np.errstate(over="ignore"):
             scores = [low, high, *(np.clip(high * (1 + step), -HUGE, HUGE) for step in offsets)]
@@ -87,7 +87,10 @@ class Sampler:
 
     @np.errstate(all="ignore")
     def suspects(self, program: Program) -> Points:
-        """Of many points, those where the code is not smooth to its last digits, or is NaN."""
+        """Of many points, those where the code is not smooth to its last digits, or is NaN.
+
+        Over so short a step, a second difference is rounding noise and little else.
+        """
         points, step = self.spread(10_000 * self.breadth**2), 2.0**-34
         moved = ({**points, z: points[z] * (1 + k * step)} for k in (-1, 0, 1))
         left, middle, right = (np.array(program(each)) for each in moved)
@@ -118,13 +121,13 @@ class Sampler:
         for name, domain in self.region.items():
             if name != z:
                 notable = self.random.choice(self._notable(name), count)
-                decades = self.label_decades if name == y else PARAMETER_DECADES
+                decades = self.label_decades if name == y else _PARAMETER_DECADES
                 drawn = self._numbers(domain, count, decades)
                 plain = (self.random.random(count) < 0.25) | ~_contains(domain, drawn)
                 rows[name] = np.where(plain, notable, drawn)
-        if self.shifts:
+        if self.residual_only:
             rows[y] = np.where(self.random.random(count) < 0.8, 0.0, rows[y])
-            rows[y] = np.clip(rows[y], -(10.0**SHIFT_DECADES), 10.0**SHIFT_DECADES)
+            rows[y] = np.clip(rows[y], -(10.0**_RESIDUAL_DECADES), 10.0**_RESIDUAL_DECADES)
         return rows
 
     def _typical_rows(self, count: int) -> dict[Symbol, Array]:
@@ -171,6 +174,15 @@ class Sampler:
 
 def concatenated(batches: Sequence[Points]) -> Points:
     return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def _bisected(holds: Callable[[Array], Mask], low: Array, high: Array) -> tuple[Array, Array]:
+    """Narrow each interval to the floats between which a test stops holding."""
+    for _ in range(56):
+        middle = np.where((low < 0) & (high > 0), 0.0, low / 2 + high / 2)
+        held = holds(middle)
+        low, high = np.where(held, middle, low), np.where(held, high, middle)
+    return low, high
 
 
 def _crossed(rows: Points, scores: Array) -> dict[Symbol, Array]:

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable
 
-import numpy as np
-from numpy.typing import NDArray
 from sympy import Add, Expr, Mul, S
 
+from derive.codegen.forms.evaluation import Mask
 from derive.codegen.forms.nodes import SIZE, X, below, bracketed, choice, cost, group, opened, up_to
 from derive.formula.language import absolute, maximum
 from derive.rewriting.heads import Exp
 
-Mask = NDArray[np.bool_]
 Judge = Callable[[Expr], Mask]  # at which points a form is accurate
 
 _NOT = {below(X, 0): up_to(0, X), up_to(X, 0): below(0, X)}  # the tests for a negative X
@@ -32,6 +30,7 @@ def joined(condition: Expr, first: Expr, second: Expr, judge: Judge) -> Expr:
 
 
 def _folded(form: Expr, sign: int) -> Expr:
+    """The form in terms of |X|, where X has this sign."""
     if form == X:
         return sign * SIZE
     if form == absolute(X):
@@ -56,6 +55,7 @@ def _leans_negative(form: Expr) -> bool:
 
 
 def _merged(condition: Expr, first: Expr, second: Expr) -> Expr:
+    """The choice, with the terms, factors or outer function that both sides have taken out."""
     first, second = opened(first), opened(second)
     if first == second:
         return first

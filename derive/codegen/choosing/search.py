@@ -1,199 +1,177 @@
 """Find forms for one derivative of one smooth piece, until each point has one that is accurate."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from time import thread_time
 
 import numpy as np
-from numpy.typing import NDArray
 from sympy import Expr, Float, S
 
 from derive.balls.contract import Array
 from derive.codegen.candidates import kinds
-from derive.codegen.candidates.balancing import balanced
-from derive.codegen.candidates.operation_order import Zeros
-from derive.codegen.candidates.self_checking import cautious
-from derive.codegen.checking.sampling import Points
-from derive.codegen.choosing.branches import Mask
+from derive.codegen.candidates.kinds import Derivative, Point
+from derive.codegen.candidates.self_checking import slow_where_fragile
+from derive.codegen.choosing.budget import Budget
+from derive.codegen.choosing.targets import Targets
 from derive.codegen.choosing.thresholds import Covering
-from derive.codegen.forms.nodes import SIZE, X, as_written, below, choice, cost, opened, slow
-from derive.codegen.forms.printer import compiled
-from derive.formula.language import absolute, differentiate, y
+from derive.codegen.forms.evaluation import Mask, evaluate
+from derive.codegen.forms.nodes import SIZE, X, below, choice, cost, slow
+from derive.formula.language import absolute, y
 
 _TELLING_SIZES = (-1e4, 1e4, -1e-4, 1e-4, -1e20, 1e20)
-_MOST_FAILURES, _MOST_CAUTIOUS = 10, 12
-_MOST_GUIDES, _MOST_RETRIES = 14, 3  # in one round
+_ORDINARY_SIZE = 30
+_MOST_DEAD_ENDS = 10
+_MOST_POINTS, _MOST_RETRIES = 14, 3  # in one round
+_MOST_SELF_CHECKING = 12
+_CHEAP_FEATURE = 10
+_REWRITING = 5  # times the work of measuring
 
 
 @dataclass
 class Pool:
-    """The forms found so far. It outlives a round, so that more points only add to it."""
+    """What has been found so far. It outlives a round, so that more points only add to it."""
 
-    function: Expr
-    order: int
-    zeros: Zeros
-    deadline: float
-    forms: dict[Expr, None] = field(default_factory=dict)
-    features: dict[Expr, None] = field(default_factory=dict)
-    guides: list[kinds.Point] = field(default_factory=list)
-    exhausted: list[float] = field(default_factory=list)
+    derivative: Derivative
+    forms: dict[Expr, None] = field(init=False)  # an ordered set
+    features: dict[Expr, None] = field(init=False)  # what a threshold may be put on
+    rewritten_at: list[Point] = field(default_factory=list)
+    dead_ends: list[float] = field(default_factory=list)  # values of X where every kind was tried
     chosen: Expr = slow
-    hopeless: bool = False  # whether thresholds have been given up on
+    self_checking: bool = False  # whether thresholds have been given up on
 
     def __post_init__(self) -> None:
-        self.expression = differentiate(self.function, X, self.order)
-        self.forms[opened(as_written(self.expression))] = None
-        names = sorted(self.expression.free_symbols - {X, y}, key=str)
-        self.features |= dict.fromkeys([X, absolute(X), *(absolute(X) / name for name in names)])
-
-    def rewritten(self, point: kinds.Point, by_term: bool = False) -> list[Expr]:
-        return kinds.rewritten(self.expression, self.zeros, point, by_term)
+        self.forms = {self.derivative.as_written: None}
+        scales = sorted(self.derivative.expression.free_symbols - {X, y}, key=str)
+        self.features = dict.fromkeys([X, absolute(X), *(absolute(X) / name for name in scales)])
 
 
-@dataclass
 class Search:
-    """One round: `points` are those in the piece, and a form holds between `low` and `high`."""
+    """One round, on the points that lie in the piece."""
 
-    pool: Pool
-    points: Points
-    low: Array
-    high: Array
+    def __init__(self, pool: Pool, targets: Targets, budget: Budget) -> None:
+        self._pool, self._targets, self._budget = pool, targets, budget
+        self._x = targets.points[X]
+        self._holds: dict[Expr, Mask] = {}  # where each form is accurate
+        self._measure(pool.forms)
 
-    def __post_init__(self) -> None:
-        self.holds: dict[Expr, Mask] = {}
+    def cheapest(self, leads: Sequence[Point], shared: frozenset[Expr]) -> Expr:
+        """Forms with thresholds between them, and `slow` where none holds.
 
-    def best(self, leads: Sequence[kinds.Point], shared: frozenset[Expr]) -> Expr:
-        """The cheapest covering. `leads` guided a lower derivative, whose parts may be shared."""
-        self._measure(self.pool.forms)
-        if not self.pool.guides and not self._held().all():
-            leads = [*leads, *map(self._point, _far_and_near(self.points[X]))]
+        `leads` are points worth rewriting at, and `shared` parts are computed anyway.
+        """
+        pool = self._pool
+        if not pool.rewritten_at and not self._held().all():
+            leads = [*leads, *map(self._point, _far_and_near(self._x))]
         for lead in leads:
-            if lead not in self.pool.guides and thread_time() < self.pool.deadline:
-                self.pool.guides.append(lead)
-                self._measure(self.pool.rewritten(lead))
-        self._extend()
-        if self.pool.chosen != slow:
-            self._try_everything(~self.judge(self.pool.chosen))
+            if lead not in pool.rewritten_at and not self._budget.is_spent:
+                self._note_rewriting(lead)
+                self._measure(kinds.rewritten(pool.derivative, lead))
+        self._fill_gaps()
+        if pool.chosen != slow:
+            self._widen_choice(pool.chosen)
         for _ in range(_MOST_RETRIES):
-            form = self._covered(shared)
-            if not (form.has(slow) and self._try_everything(~self.judge(form))):
+            form = self._covering(shared)
+            if not (form.has(slow) and self._widen_choice(form)):
                 return form
-        return self._covered(shared)
+        return self._covering(shared)
 
-    def careful(self) -> Expr:
+    def safest(self) -> Expr:
         """On each side of 0, the form that is right or slow everywhere, and slow least often."""
-        self._measure(self.pool.forms)
-        negative = self.points[X] < 0
-        sides = [self._careful_on(side) for side in (negative, ~negative) if side.any()]
+        negative = self._x < 0
+        sides = [self._safest_on(side) for side in (negative, ~negative) if side.any()]
         return sides[0] if len(set(sides)) == 1 else choice(below(X, 0), *sides)
 
-    def _careful_on(self, side: Mask) -> Expr:
-        ordinary = side & (np.abs(self.points[X]) < 30)
-        ranked = sorted(self.holds, key=lambda f: (-self.holds[f][ordinary].sum(), cost(f)))
-        forms = [slow, *(cautious(form) for form in ranked[:_MOST_CAUTIOUS] if form.args)]
-        results = np.array(compiled(forms)(self.points))
-        right = (self.low <= results) & (results <= self.high)
+    def _safest_on(self, side: Mask) -> Expr:
+        ordinary = side & (np.abs(self._x) < _ORDINARY_SIZE)
+        ranked = sorted(self._holds, key=lambda f: (-self._holds[f][ordinary].sum(), cost(f)))
+        forms = [slow, *(slow_where_fragile(f) for f in ranked[:_MOST_SELF_CHECKING] if f.args)]
+        results = np.array(evaluate(forms, self._targets.points))
+        right = (self._targets.low <= results) & (results <= self._targets.high)
         safe = (right | np.isnan(results))[:, side].all(axis=1)
         return forms[int(np.argmax(safe * right[:, ordinary].sum(axis=1)))]
 
-    def _try_everything(self, failing: Mask) -> bool:
-        """Each point may have its form, and yet no threshold part them. Look for better forms."""
-        left = np.flatnonzero(failing & ~self._exhausted())
-        if left.size:
-            k = _most_telling(left, self.points[X])
-            list(self._attempts(k))
-            self.pool.exhausted.append(self.points[X][k])
-        return bool(left.size)
-
-    def judge(self, form: Expr) -> Mask:
-        return judged([form], self.points, self.low, self.high)[0]
-
-    def _extend(self) -> None:
-        for _ in range(_MOST_GUIDES):
-            if not (wanting := np.flatnonzero(~self._held() & ~self._exhausted())).size:
+    def _fill_gaps(self) -> None:
+        """Add forms at the points where none holds yet."""
+        for _ in range(_MOST_POINTS):
+            if (k := self._next_point(~self._held())) is None:
                 return
-            k = _most_telling(wanting, self.points[X])
-            if not any(self._held()[k] for _ in self._attempts(k)):
-                self.pool.exhausted.append(self.points[X][k])
+            self._add_forms_at(k, every_kind=False)
+
+    def _widen_choice(self, failing: Expr) -> bool:
+        """Each point may have its form, and yet no threshold part them. Try for better forms."""
+        if (k := self._next_point(~self._targets.met_by(failing))) is not None:
+            self._add_forms_at(k, every_kind=True)
+        return k is not None
 
     @np.errstate(all="ignore")
-    def _exhausted(self) -> Mask:
-        """The points near which every kind of form has been tried, or all if too many have."""
-        x, tried = self.points[X], np.array(self.pool.exhausted)[:, None]
-        near = ((np.abs(x / tried - 1) < 0.1) | (x == tried)).any(axis=0)
-        return near | (len(tried) >= _MOST_FAILURES or thread_time() > self.pool.deadline)
+    def _next_point(self, wanting: Mask) -> int | None:
+        """The most telling of these points that is near no dead end, unless it is time to stop.
 
-    def _point(self, k: int) -> kinds.Point:
-        return {name: float(values[k]) for name, values in self.points.items()}
+        A point well inside its regime shows what cancels there; one too far out hides the rest.
+        """
+        dead_ends = np.array(self._pool.dead_ends)[:, None]
+        near = (np.abs(self._x / dead_ends - 1) < 0.1) | (self._x == dead_ends)
+        left = np.flatnonzero(wanting & ~near.any(axis=0))
+        if not left.size or len(dead_ends) >= _MOST_DEAD_ENDS or self._budget.is_spent:
+            return None
+        decades = np.abs(np.log10(np.abs(self._x[left])))
+        return int(left[np.argmin(np.abs(decades - 4))])
 
-    def _attempts(self, k: int) -> Iterator[None]:
-        """Add forms for the k-th point, the plainest kind first, pausing after each kind."""
-        point, pool = self._point(k), self.pool
-        ends = {self.low[k], self.high[k]}
-        if np.isinf(point[X]) or ends <= {np.inf} or ends <= {-np.inf}:
-            middle = self.low[k] / 2 + self.high[k] / 2
-            self._measure([] if np.isnan(middle) else [S(Float(middle) if middle else 0)])
-        pool.guides.append(point)
-        self._measure(forms := pool.rewritten(point))
-        if abs(point[X]) < 1:  # the form for the other side of 0 may serve both, and be shorter
-            self._measure(pool.rewritten({**point, X: -point[X]}))
-        yield
-        if pool.expression.is_Add:
-            self._measure(pool.rewritten(point, by_term=True))
-            yield
-        self._measure(balanced(form, point) for form in forms)
-        yield
-        for source in (
-            kinds.with_logs_joined(pool.function, pool.order),
-            kinds.shifted(pool.expression, pool.zeros, point),
-            kinds.series(pool.function, pool.order, point),
-        ):
-            for feature, forms in source:
-                self._measure(forms)
-                pool.features[feature] = None
-                yield
+    def _add_forms_at(self, k: int, every_kind: bool) -> None:
+        """Add one kind after another: all of them, or only until one holds at the k-th point."""
+        pool, point = self._pool, self._point(k)
+        self._measure(_limit(point[X], self._targets.low[k], self._targets.high[k]))
+        self._note_rewriting(point)
+        for forms, feature in kinds.proposals(pool.derivative, point):
+            self._measure(forms)
+            pool.features[feature] = None
+            if self._budget.is_spent or (self._held()[k] and not every_kind):
+                return
+        pool.dead_ends.append(point[X])
+
+    def _note_rewriting(self, point: Point) -> None:
+        self._pool.rewritten_at.append(point)
+        self._budget.pay_for([self._pool.derivative.expression], _REWRITING)
+
+    def _point(self, k: int) -> Point:
+        points = self._targets.points
+        return {name: float(values[k]) for name, values in points.items() if name != SIZE}
 
     def _measure(self, forms: Iterable[Expr]) -> None:
-        fresh = [form for form in dict.fromkeys(forms) if form not in self.holds]
-        self.pool.forms |= dict.fromkeys(fresh)
-        self.holds |= zip(fresh, judged(fresh, self.points, self.low, self.high), strict=True)
+        fresh = [form for form in dict.fromkeys(forms) if form not in self._holds]
+        self._budget.pay_for(fresh)
+        self._pool.forms |= dict.fromkeys(fresh)
+        self._holds |= zip(fresh, self._targets.met_by_each(fresh), strict=True)
 
     def _held(self) -> Mask:
-        return np.logical_or.reduce(list(self.holds.values()))
+        return np.logical_or.reduce(list(self._holds.values()))
 
-    def _covered(self, shared: frozenset[Expr]) -> Expr:
+    def _covering(self, shared: frozenset[Expr]) -> Expr:
         # A series is measured as slow outside its radius, and so is never chosen there.
         holds = {
             form.args[1] if form.func is choice and form.args[2] == slow else form: holds
-            for form, holds in self.holds.items()
+            for form, holds in self._holds.items()
         }
-        features = list(self.pool.features)
-        measured = dict(zip(features, compiled(features)(self.points), strict=True))
+        features = list(self._pool.features)
+        measured = zip(features, evaluate(features, self._targets.points), strict=True)
         # A comparison with NaN fails, just as one with infinity does.
-        known = {feature: np.where(np.isnan(v), np.inf, v) for feature, v in measured.items()}
-        cheap = {feature: values for feature, values in known.items() if cost(feature) < 10}
-        everywhere = np.ones(len(self.low), dtype=bool)
-        form = Covering(holds, cheap, self.judge, shared).cover(everywhere)
+        known = {feature: np.where(np.isnan(v), np.inf, v) for feature, v in measured}
+        cheap = {feature: v for feature, v in known.items() if cost(feature) < _CHEAP_FEATURE}
+        form = Covering(holds, cheap, self._targets.met_by, shared).cover()
         if form.has(slow) and len(known) > len(cheap):
-            return Covering(holds, known, self.judge, shared).cover(everywhere)
+            return Covering(holds, known, self._targets.met_by, shared).cover()
         return form
 
 
-def judged(forms: Sequence[Expr], points: Points, low: Array, high: Array) -> list[Mask]:
-    """For each form, at which points it lies within the bounds."""
-    results = compiled(forms)({**points, SIZE: np.abs(points[X])})
-    return [(low <= result) & (result <= high) for result in results]
+def _limit(x: float, low: float, high: float) -> list[Expr]:
+    """A constant, which is a candidate only where the score or the result is infinite."""
+    middle = float(low) / 2 + float(high) / 2
+    if np.isnan(middle) or not (np.isinf(x) or low == np.inf or high == -np.inf):
+        return []
+    return [Float(middle) if middle else S.Zero]
 
 
-def _most_telling(wanting: NDArray[np.intp], x: Array) -> int:
-    """A point well inside its regime shows what cancels there; one too far out hides the rest."""
-    with np.errstate(divide="ignore"):
-        decades = np.abs(np.log10(np.abs(x[wanting])))
-    return int(wanting[np.argmin(np.abs(decades - 4))])
-
-
+@np.errstate(all="ignore")
 def _far_and_near(x: Array) -> list[int]:
     """On each side of 0, the points nearest to a small, a large and a huge size."""
-    with np.errstate(all="ignore"):
-        distances = (np.abs(np.log(x / size)) for size in _TELLING_SIZES)
-        return list(dict.fromkeys(int(np.nanargmin(d)) for d in distances if np.isfinite(d).any()))
+    distances = (np.abs(np.log(x / size)) for size in _TELLING_SIZES)
+    return list(dict.fromkeys(int(np.nanargmin(d)) for d in distances if np.isfinite(d).any()))

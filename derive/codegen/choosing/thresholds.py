@@ -4,17 +4,28 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from math import inf, nextafter
+from typing import NamedTuple
 
 import numpy as np
 from sympy import Expr, Rational, S
 
 from derive.balls.contract import HUGE, Array
-from derive.codegen.choosing.branches import Judge, Mask, joined
+from derive.codegen.choosing.branches import Judge, joined
+from derive.codegen.forms.evaluation import Mask
 from derive.codegen.forms.nodes import SIZE, X, below, choice, cost, slow, up_to
 
 _MOST_REGIMES = 6
-_OVERLAP = 0.02
+_OVERLAP = 0.02  # relative: both forms must hold this far from the threshold between them
 _CHEAP, _DEAR = 8, 40  # the cost of any split, and of a form that one might make cheaper
+
+
+class Peel(NamedTuple):
+    """A form that takes the points at one end of a feature, and leaves the `rest`."""
+
+    form: Expr
+    feature: Expr
+    direction: int  # 1 for the low end, and −1 for the high
+    rest: Mask
 
 
 @dataclass(frozen=True)
@@ -26,22 +37,19 @@ class Covering:
     judge: Judge
     shared: frozenset[Expr]  # parts that are computed anyway
 
-    def cover(self, points: Mask) -> Expr:
-        options = [self._listed(points, _MOST_REGIMES)[0]]
+    def cover(self) -> Expr:
+        """One form for all the points, which is split at 0 first if that makes it cheaper."""
         negative = self.features[X] < 0
-        if (
-            self._cost(options[0]) > _CHEAP
-            and (points & negative).any()
-            and (points & ~negative).any()
-        ):
-            sides = self._on_side(points & negative, -1), self._on_side(points & ~negative, 1)
+        options = [self._peeled(np.ones_like(negative), _MOST_REGIMES)[0]]
+        if self._cost(options[0]) > _CHEAP and negative.any() and not negative.all():
+            sides = self._on_side(negative, -1), self._on_side(~negative, 1)
             options += [joined(below(X, 0), *pair, judge=self.judge) for pair in product(*sides)]
         return min(options, key=self._cost)
 
     def _on_side(self, points: Mask, sign: int) -> list[Expr]:
         """A few cheap forms for one side of 0: the cheapest may share least with the other side."""
         side = replace(self, shared=frozenset(p.xreplace({SIZE: sign * X}) for p in self.shared))
-        return [*dict.fromkeys([side._listed(points, _MOST_REGIMES)[0], *side._enough(points)[:3]])]
+        return [*dict.fromkeys([side._peeled(points, _MOST_REGIMES)[0], *side._enough(points)[:3]])]
 
     def _cost(self, form: Expr) -> int:
         return cost(form, self.shared)
@@ -49,10 +57,10 @@ class Covering:
     def _enough(self, points: Mask) -> list[Expr]:
         """The forms that hold at all the points, cheapest first."""
         return sorted(
-            (f for f, holds in self.holds.items() if not (points > holds).any()), key=self._cost
+            (f for f, holds in self.holds.items() if not (points & ~holds).any()), key=self._cost
         )
 
-    def _listed(self, points: Mask, regimes: int) -> tuple[Expr, Mask]:
+    def _peeled(self, points: Mask, regimes: int) -> tuple[Expr, Mask]:
         """A form for the points, and where it holds. Regimes are peeled off from the ends."""
         whole = self._enough(points)[:1]
         worth_splitting = regimes > 1 and not (whole and self._cost(whole[0]) < _DEAR)
@@ -62,7 +70,7 @@ class Covering:
         if peel is None:
             return slow, points
         form, feature, direction, rest = peel
-        other, other_holds = self._listed(rest, regimes - 1)
+        other, other_holds = self._peeled(rest, regimes - 1)
         values = direction * self.features[feature]
         limit = values[points & ~self.holds[form]].min()
         lowest = values[points & ~other_holds & ~rest].max(initial=values[points].min())
@@ -72,9 +80,9 @@ class Covering:
         low, high = (form, other)[::direction]
         return joined(condition, low, high, lambda each: self.judge(each) & points), holds
 
-    def _peels(self, points: Mask) -> Iterator[tuple[Expr, Expr, int, Mask]]:
+    def _peels(self, points: Mask) -> Iterator[Peel]:
         """Each form, taken from one end of a feature for as long as it holds, and what is left."""
-        forms = sorted((f for f in self.holds if (points > self.holds[f]).any()), key=self._cost)
+        forms = sorted((f for f in self.holds if (points & ~self.holds[f]).any()), key=self._cost)
         if not forms:
             return
         failing = points & ~np.array([self.holds[form] for form in forms])
@@ -84,10 +92,10 @@ class Covering:
             for form, limit in zip(forms, np.where(failing, values, inf).min(axis=1), strict=True):
                 # A dearer form is of use only if it reaches further.
                 if (taken := _safely_below(limit, steps)) > reach:
-                    yield form, feature, direction, points & (values >= steps[taken])
+                    yield Peel(form, feature, direction, points & (values >= steps[taken]))
                     reach = taken
 
-    def _merit(self, peel: tuple[Expr, Expr, int, Mask]) -> tuple[int, int]:
+    def _merit(self, peel: Peel) -> tuple[int, int]:
         """Best is the cheapest peel that one more form completes; next, one that leaves least."""
         form, feature, _, rest = peel
         if not (enough := self._enough(rest)):

@@ -7,14 +7,7 @@ import sympy
 from sympy import Add, Expr, Float, Function, Mul, S, Symbol, preorder_traversal
 
 from derive.balls.evaluation import enclose, precision
-from derive.formula.language import (
-    ROWS,
-    Phi,
-    erfc,
-    logit,
-    sigmoid,
-    softplus,
-)
+from derive.formula.language import ROWS, Phi, erfc, logit, sigmoid, softplus
 from derive.rewriting.heads import TAILS, Exp, Log, Power, erfc_tail, erfcx, in_language
 
 X = Symbol("_x")  # the variable of a form: the score, the margin or the residual
@@ -35,8 +28,10 @@ _COSTS |= dict.fromkeys(TAILS, 70) | {choice: 4, below: 1, up_to: 1, same: 1, fr
 @lru_cache(maxsize=4096)
 def as_written(expression: Expr) -> Expr:
     """The form that computes an expression just as it stands."""
-    if not expression.args or (expression.is_number and (value := constant(expression))):
-        return value if expression.args else expression
+    if not expression.args:
+        return expression
+    if expression.is_number and (value := constant(expression)):
+        return value
     arguments = [as_written(argument) for argument in expression.args]
     if expression.func in (sigmoid, softplus, logit, Phi):
         return as_written(ROWS[expression.func].meaning(*expression.args))
@@ -62,6 +57,11 @@ def bracketed(form: Expr) -> Expr:
     return group(form) if form.is_Add else form
 
 
+def opened(form: Expr) -> Expr:
+    """The form without its outer brackets."""
+    return form.args[0] if form.func is group else form
+
+
 def slow_if(tests: Iterable[Expr], form: Expr) -> Expr:
     return reduce(lambda inner, test: choice(test, slow, inner), tests, form)
 
@@ -71,12 +71,15 @@ def total(terms: Iterable[Expr]) -> Expr:
     return opened(Add(*terms))
 
 
-def opened(form: Expr) -> Expr:
-    return form.args[0] if form.func is group else form
+def conditions(form: Expr) -> list[Expr]:
+    """Those of its choices, the outermost first."""
+    found = (part.args[0] for part in preorder_traversal(form) if part.func is choice)
+    return list(dict.fromkeys(found))
 
 
 @lru_cache(maxsize=4096)
 def parts(form: Expr) -> frozenset[Expr]:
+    """Its operations, each once however often it occurs."""
     return frozenset(part for part in preorder_traversal(form) if part.args or part == slow)
 
 

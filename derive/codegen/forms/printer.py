@@ -2,12 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
-from itertools import count, zip_longest
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
-import numpy as np
-from scipy import special
 from sympy import Expr, Float, Function, Mul, Rational, S, Symbol
 from sympy.printing.numpy import NumPyPrinter
 
@@ -29,65 +26,95 @@ from derive.codegen.forms.series import helper
 from derive.formula.language import ROWS, absolute, expm1, log1p, z
 from derive.rewriting.heads import TAILS, Exp, Log, Power, erfc_tail, erfcx
 
-WIDTH = 100
-_SHORT = 64  # a longer part gets a line and a name of its own
+Hints = Mapping[Expr, str]  # names for parts of a form
+
+_LONGEST = 80  # past this, a part gets a line and a name of its own
 
 _CALLS = {Exp: "np.exp", Log: "np.log", erfcx: "special.erfcx", choice: "np.where"}
-_CALLS |= {head: row.numpy for head, row in ROWS.items() if row.numpy}
+_CALLS |= {head: row.numpy for head, row in ROWS.items()}
 _COMPARISONS = {below: ("<", ">"), up_to: ("<=", ">="), same: ("==", "=="), fragile: ("<", ">")}
 _HELPED = (*TAILS, erfc_tail)
 _STEMS = {Exp: "t", expm1: "e", Log: "log", log1p: "log", Power: "power", absolute: "size"}
 _STEMS |= dict.fromkeys(_COMPARISONS, "inside") | {choice: "case", fragile: "fragile"}
 
 
+class Body(NamedTuple):
+    lines: list[str]  # assignments, for the shared parts and the long ones
+    results: list[str]  # an expression for each form
+
+
+class Helpers:
+    """The functions of their own that the forms of one module call."""
+
+    def __init__(self) -> None:
+        self.sources: list[str] = []
+        self._names: dict[object, str] = {}
+        self._series = count(1)
+
+    def name_for(self, call: Expr) -> str:
+        """The function that makes this call. It is written the first time that it is needed."""
+        key = call.args[1:] if call.func is horner else call.func
+        if key not in self._names:
+            if call.func is horner:
+                name = _numbered("_series", next(self._series))
+                note, lines = call.args[1].name, _horner(call.args[2:])
+            else:
+                name, (note, form) = f"_{call.func}", helper(call.func)
+                assignments, (result,) = printed([form], [U.name], self)
+                lines = [*assignments, f"return {result}"]
+            self._names[key] = name
+            head = f"def {name}(u: Floats) -> Floats:"
+            self.sources.append("\n    ".join([head, f'"""{note}"""', *lines]))
+        return self._names[key]
+
+
+def printed(
+    forms: Sequence[Expr], taken: Iterable[str], helpers: Helpers, hints: Hints | None = None
+) -> Body:
+    """The body of a function that computes the forms, and assigns to no name in `taken`."""
+    printer = FormPrinter(forms, taken, helpers, hints or {})
+    results = [printer.doprint(form) for form in forms]
+    lines = printer.lines
+    if lines and len(forms) == 1 and lines[-1].startswith(f"{results[0]} = "):
+        results = [lines.pop().partition(" = ")[2]]
+    return Body(lines, results)
+
+
 class FormPrinter(NumPyPrinter):
-    """Prints one module's functions, and gathers the helpers that they call.
+    """Prints the forms of one function, and gathers in `lines` the parts that it has named.
 
     Naming a part never changes what is computed, so a form measured alone behaves the same here.
     """
 
-    def __init__(self) -> None:
+    def __init__(
+        self, forms: Sequence[Expr], taken: Iterable[str], helpers: Helpers, hints: Hints
+    ) -> None:
         super().__init__()
-        self.helpers: dict[Any, tuple[str, str]] = {}
-        self.hints: Mapping[Expr, str] = {}
+        self.lines: list[str] = []
+        self._uses, self._taken = _uses(forms), set(taken)
+        self._helpers, self._hints = helpers, hints
         self._names: dict[Expr, str] = {}
-        self._lines: list[str] = []
-        self._uses = Counter[Expr]()
-        self._taken: set[str] = set()
 
-    @property
-    def helper_sources(self) -> list[str]:
-        return [source for _, source in self.helpers.values()]
-
-    def body(
-        self, forms: Sequence[Expr], taken: Iterable[str], hints: Mapping[Expr, str] | None = None
-    ) -> tuple[list[str], list[str]]:
-        """Assignments for the shared and the long parts, and then an expression for each form."""
-        self.hints = self.hints if hints is None else hints
-        outer = self._names, self._lines, self._uses, self._taken
-        self._names, self._lines, self._uses, self._taken = {}, [], _uses(forms), set(taken)
-        results = [self._print(opened(form)) for form in forms]
-        lines = self._lines
-        if lines and len(forms) == 1 and lines[-1].startswith(f"{results[0]} = "):
-            results = [lines.pop().partition(" = ")[2]]
-        self._names, self._lines, self._uses, self._taken = outer
-        return lines, results
+    def doprint(self, form: Expr) -> str:
+        return self._print(opened(form))
 
     def _print(self, form: Expr, **options: Any) -> str:
         if form in self._names:
             return self._names[form]
         text = self._function(form) if form.is_Function else super()._print(form)
-        if form.args and (self._uses[form] > 1 or opened(form) in self.hints):
+        if form.args and (self._uses[form] > 1 or opened(form) in self._hints):
             return self._named(form, text)
         return text
 
     def _named(self, form: Expr, text: str) -> str:
         if not text.isidentifier():
-            stem = self.hints.get(form) or _STEMS.get(form.func, "total" if form.is_Add else "term")
-            names = (stem + str(n) * (n > 1) for n in count(1))
+            stem = self._hints.get(form) or _STEMS.get(
+                form.func, "total" if form.is_Add else "term"
+            )
+            names = (_numbered(stem, n) for n in count(1))
             name = next(name for name in names if name not in self._taken)
             self._taken.add(name)
-            self._lines.append(f"{name} = {text}")
+            self.lines.append(f"{name} = {text}")
             text = name
         self._names[form] = text
         return text
@@ -96,7 +123,7 @@ class FormPrinter(NumPyPrinter):
         """Write the forms together, first naming the longest until the text fits on a line."""
         texts = [self._print(form) for form in forms]
         for k in sorted(range(len(forms)), key=lambda k: -len(texts[k])):
-            if len(write(texts)) > _SHORT + 16 and forms[k].args:
+            if len(write(texts)) > _LONGEST and forms[k].args:
                 texts[k] = self._named(forms[k], texts[k])
         return write(texts)
 
@@ -107,64 +134,41 @@ class FormPrinter(NumPyPrinter):
         if head is group:
             return self._print(*arguments)
         if head in _COMPARISONS:
-            turned = arguments[0].is_number and not arguments[1].is_number
-            sign = _COMPARISONS[head][turned]
-            return self._fitted(arguments[:: -1 if turned else 1], f" {sign} ".join)
+            sign, turned_sign = _COMPARISONS[head]
+            if arguments[0].is_number and not arguments[1].is_number:
+                sign, arguments = turned_sign, arguments[::-1]
+            return self._fitted(arguments, f" {sign} ".join)
         if head is Power and arguments[1] == S.Half:
             name, arguments = "np.sqrt", arguments[:1]
         elif head is horner or head in _HELPED:
-            name, arguments = self._helper(form), arguments[:1]
+            name, arguments = self._helpers.name_for(form), arguments[:1]
         else:
             name = "np.power" if head is Power else _CALLS[head]
         return self._fitted(arguments, lambda texts: f"{name}({', '.join(texts)})")
-
-    def _helper(self, call: Expr) -> str:
-        key = call.args[1:] if call.func is horner else call.func
-        if key not in self.helpers:
-            if call.func is horner:
-                note, lines = call.args[1].name, _horner(call.args[2:])
-                number = 1 + sum(isinstance(key, tuple) for key in self.helpers)
-                name = "_series" + str(number) * (number > 1)
-            else:
-                (note, form), name = helper(call.func), f"_{call.func}"
-                lines, (result,) = self.body([form], [U.name])
-                lines = [*lines, f"return {result}"]
-            source = [f"def {name}(u: Floats) -> Floats:", f'"""{note}"""', *lines]
-            self.helpers[key] = name, "\n    ".join(source)
-        return self.helpers[key][0]
 
     def _print_Add(self, form: Expr, order: None = None) -> str:
         terms = _signed_terms(form)
 
         def write(texts: list[str]) -> str:
-            signed = (f"{sign} {text}" for (sign, _), text in zip(terms, texts, strict=True))
-            text = " ".join(signed)
+            signed = zip(terms, texts, strict=True)
+            text = " ".join(f"{sign} {_operand(term, text)}" for (sign, term), text in signed)
             return text[2:] if text[0] == "+" else "-" + text[2:]
 
-        # Brackets count here: a + (b + c) is not a + b + c.
-        return self._fitted([term for _, term in terms], self._bracketing(terms, write))
-
-    def _bracketing(
-        self, operands: Sequence[tuple[str, Expr]], write: Callable[[list[str]], str]
-    ) -> Callable[[list[str]], str]:
-        def enclosed(form: Expr, text: str) -> str:
-            return f"({text})" if form.func is group and not text.isidentifier() else text
-
-        return lambda texts: write(
-            [enclosed(form, text) for (_, form), text in zip(operands, texts, strict=True)]
-        )
+        return self._fitted([term for _, term in terms], write)
 
     def _print_Mul(self, form: Expr) -> str:
         coefficient, above, under = _operands(form)
         bases = list(dict.fromkeys(above + under))
 
         def write(texts: list[str]) -> str:
-            text = dict(zip(bases, texts, strict=True))
-            number = [self._print(abs(coefficient))] * (abs(coefficient) != 1 or not above)
-            top = " * ".join(number + [text[base] for base in above])
-            return "-" * bool(coefficient < 0) + top + "".join(f" / {text[b]}" for b in under)
+            text = dict(zip(bases, map(_operand, bases, texts), strict=True))
+            top = [text[base] for base in above]
+            if abs(coefficient) != 1 or not top:
+                top.insert(0, self._print(abs(coefficient)))
+            quotient = " / ".join([" * ".join(top), *(text[base] for base in under)])
+            return f"-{quotient}" if coefficient < 0 else quotient
 
-        return self._fitted(bases, self._bracketing([("*", base) for base in bases], write))
+        return self._fitted(bases, write)
 
     def _print_Pow(self, form: Expr, rational: bool = False) -> str:
         return self._print_Mul(form)
@@ -188,6 +192,15 @@ def number_source(number: float) -> str:
     return repr(number).replace("inf", "np.inf").replace("e+", "e")
 
 
+def _numbered(stem: str, n: int) -> str:
+    return f"{stem}{n}" if n > 1 else stem
+
+
+def _operand(form: Expr, text: str) -> str:
+    """Brackets count, even in a sum: a + (b + c) is not a + b + c."""
+    return f"({text})" if form.func is group and not text.isidentifier() else text
+
+
 def _signed_terms(form: Expr) -> list[tuple[str, Expr]]:
     """The terms of a sum, with those that are added first."""
     terms = [("-", -t) if t.as_coeff_Mul()[0] < 0 else ("+", t) for t in form.args]
@@ -202,11 +215,13 @@ def _operands(form: Expr) -> tuple[Expr, list[Expr], list[Expr]]:
     coefficient, rest = form.as_coeff_Mul()
     powers = [f.args if f.is_Pow else (f, 1) for f in Mul.make_args(rest)]
     powers.sort(key=lambda power: _rank(*power))
-    above, under = (
-        [base for turn in zip_longest(*([b] * int(sign * n) for b, n in powers)) for base in turn]
-        for sign in (1, -1)
-    )
-    return coefficient, [b for b in above if b is not None], [b for b in under if b is not None]
+    return coefficient, _in_turns(powers), _in_turns([(base, -n) for base, n in powers])
+
+
+def _in_turns(powers: Sequence[tuple[Expr, int]]) -> list[Expr]:
+    """a²b³ as a, b, a, b, b. Negative powers are left out."""
+    turns = range(max(int(n) for _, n in powers))
+    return [base for turn in turns for base, n in powers if int(n) > turn]
 
 
 def _rank(base: Expr, power: int) -> int:
@@ -249,43 +264,3 @@ def _horner(coefficients: Sequence[Expr]) -> list[str]:
     if len(rest) == 2:
         inner = f"({rest.pop()} + u * {inner})"
     return [*lines, f"return {rest[0]} + u * {inner}" if rest else f"return {last} + 0.0 * u"]
-
-
-def in_words(condition: Expr, holds: bool) -> str:
-    """A condition or its opposite, for a reader."""
-    if condition.func is fragile:
-        return "its fast form would lose digits" if holds else ""
-    signs = {below: ("≥", "<"), up_to: (">", "≤"), same: ("≠", "=")}[condition.func]
-    left, right = (_Inline().doprint(opened(side)).replace("np.", "") for side in condition.args)
-    if condition.args[0].is_number:
-        return f"{right} {signs[holds].translate(str.maketrans('<>≤≥', '><≥≤'))} {left}"
-    return f"{left} {signs[holds]} {right}"
-
-
-class _Inline(FormPrinter):
-    def _named(self, form: Expr, text: str) -> str:
-        return text
-
-
-def compiled(forms: Sequence[Expr]) -> Callable[[Mapping[Symbol, Any]], list[Any]]:
-    """The forms as a function of their symbols' values, by way of the source that is printed."""
-    return _compiled(tuple(forms))
-
-
-@lru_cache(maxsize=512)
-def _compiled(forms: tuple[Expr, ...]) -> Callable[[Mapping[Symbol, Any]], list[Any]]:
-    symbols = sorted({symbol for form in forms for symbol in form.free_symbols}, key=str)
-    printer, names = FormPrinter(), [symbol.name for symbol in symbols]
-    lines, results = printer.body(forms, names)
-    main = [f"def _forms({', '.join(names)}):", *lines, f"return [{', '.join(results)}]"]
-    source = "\n".join([*printer.helper_sources, "\n    ".join(main)])
-    namespace: dict[str, Any] = {"np": np, "special": special, "Floats": np.ndarray}
-    exec(source, namespace)
-
-    @np.errstate(all="ignore")
-    def evaluate(values: Mapping[Symbol, Any]) -> list[Any]:
-        shape = np.shape(next(iter(values.values())))
-        results = namespace["_forms"](*(values[symbol] for symbol in symbols))
-        return [np.broadcast_to(result, shape) for result in results]
-
-    return evaluate

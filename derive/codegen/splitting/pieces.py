@@ -32,7 +32,7 @@ def cut(function: Expr, region: Region, jumps: bool) -> Expr:
     seam = _next_seam(function, region)
     if seam is None:
         return piece(function)
-    if seam == 1:
+    if seam == 1:  # a switch that keeps its sign
         return cut(_decided(function, seam, 1, region), region, jumps)
     negative, zero, positive = (_decided(function, seam, sign, region) for sign in (-1, 0, 1))
     left, right = _sides(seam)
@@ -48,12 +48,6 @@ def cut(function: Expr, region: Region, jumps: bool) -> Expr:
     if zero == positive or _meets(zero, positive, seam) or (seam.has(X) and not jumps):
         return apart
     return choice(same(left, right), tree(zero), apart)
-
-
-def seams(tree: Expr) -> list[Expr]:
-    """The conditions of a tree."""
-    found = (part.args[0] for part in preorder_traversal(tree) if part.func is choice)
-    return list(dict.fromkeys(found))
 
 
 def _meets(at_seam: Expr, beside: Expr, seam: Expr) -> bool:

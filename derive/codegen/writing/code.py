@@ -1,27 +1,34 @@
-"""The source of a loss's module: its facts, and ℓ, ℓ′ and ℓ″ as NumPy functions."""
+"""All that goes into a loss's module: its checked forms, its parameters and its facts."""
 
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import inf
-from typing import Any
 
-from sympy import Expr, Symbol
+from sympy import Symbol
 
 from derive.analysis import Loss
 from derive.catalogue import CATALOGUE
-from derive.codegen.forms.nodes import choice, slow
-from derive.codegen.forms.printer import WIDTH, FormPrinter, in_words, number_source
+from derive.codegen.forms.nodes import slow
+from derive.codegen.forms.printer import Body, Helpers, printed
+from derive.codegen.forms.wording import where_slow
 from derive.codegen.stabiliser import Stabilised, stabilise
-from derive.formula.definition import Formula, define
+from derive.formula.definition import Formula
 from derive.formula.domains import REAL, Domain
 from derive.formula.language import clip
-from derive.formula.notation import plain
 
 NAMES = ("value", "derivative", "second_derivative")
 _SYMBOLS = ("ℓ", "ℓ′", "ℓ″")
 _RESERVED = ("z", "y", "np", "special", "Floats", "FACTS", "response", *NAMES)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    default: float | None
+    range: Domain  # for one that is fixed, just its value
+
+    def argument(self, kind: str) -> str:
+        return f"{self.name}: {kind}" + ("" if self.default is None else f" = {self.default!r}")
 
 
 @dataclass(frozen=True)
@@ -37,67 +44,61 @@ class Code:
         if not (self.settable and given.name and given.values):
             return given
         listed = CATALOGUE[given.name].parameters
-        ranges: dict[str, Any] = {str(name): domain for name, domain in given.ranges.items()}
-        ranges |= {str(name): listed[str(name)].range for name in given.values}
-        return define(given.text, given.labels, ranges=ranges, name=given.name)
+        freed = {name: listed[name.name].range for name in given.values}
+        return given.restated(values={}, ranges={**given.ranges, **freed})
 
     @cached_property
     def stabilised(self) -> Stabilised:
         return stabilise(self.formula)
 
     @cached_property
-    def meaning(self) -> Formula | None:
-        """What a score means, as a formula of its own."""
+    def response(self) -> Stabilised | None:
+        """The probability or the label that a score stands for, if there is one."""
         general = self.loss if self.formula is self.loss.formula else Loss(self.formula)
         if (expression := general.meaning.expression) is None:
             return None
-        return replace(self.formula, expression=expression, general=expression, labels=REAL)
-
-    @cached_property
-    def response(self) -> Stabilised | None:
-        if self.meaning is None:
-            return None
-        if self.meaning.expression.func is not clip:
-            return stabilise(self.meaning, orders=1)
+        formula = replace(self.formula, expression=expression, general=expression, labels=REAL)
+        if expression.func is not clip:
+            return stabilise(formula, orders=1)
         # Clipping an accurate result is accurate, and spares the search two seams.
-        inner, *ends = self.meaning.expression.args
-        found = stabilise(replace(self.meaning, expression=inner), orders=1)
-        return replace(found, formula=self.meaning, forms=(clip(*found.forms, *ends),))
+        inner, *ends = expression.args
+        found = stabilise(replace(formula, expression=inner), orders=1)
+        return replace(found, formula=formula, forms=(clip(*found.forms, *ends),))
 
     @property
     def slow_places(self) -> list[str]:
         """Where the slow exact path is taken, in words."""
-        return [
-            f"{symbol} " + ("where " + " and ".join(tests) if tests else "everywhere")
-            for symbol, form in zip(_SYMBOLS, self.stabilised.forms, strict=True)
-            for tests in dict.fromkeys(_paths_to_slow(form))
-        ]
+        forms = zip(_SYMBOLS, self.stabilised.forms, strict=True)
+        return [f"{symbol} {where_slow(form)}" for symbol, form in forms if form.has(slow)]
 
     @property
-    def parameters(self) -> dict[Symbol, tuple[float | None, Domain]]:
-        """Each parameter's default and range, in the order of the arguments.
-
-        The range of a fixed one is its value.
-        """
+    def parameters(self) -> list[Parameter]:
+        """In the order of the arguments: first those that have no default."""
         values, ranges = self.loss.formula.values, self.formula.ranges
-        return {
-            name: (
+        return [
+            Parameter(
+                name.name,
                 float(values[name]) if name in values else None,
                 ranges.get(name) or Domain.of(values[name]),
             )
-            for name in sorted({*values, *ranges}, key=lambda name: (name in values, str(name)))
-        }
+            for name in sorted({*values, *ranges}, key=lambda name: (name in values, name.name))
+        ]
 
-    def facts(self) -> dict[str, Any]:
+    @property
+    def free_parameters(self) -> list[Parameter]:
+        return [each for each in self.parameters if Symbol(each.name) in self.formula.ranges]
+
+    def facts(self, parameters: Sequence[Parameter]) -> dict[str, object]:
+        """The FACTS of a module whose functions take these parameters."""
         loss = self.loss
         return {
             "name": loss.name,
             "formula": loss.formula.text,
-            "labels": _domain(loss.formula.labels),
-            "scores": _domain(loss.formula.scores),
+            "labels": _as_floats(loss.formula.labels),
+            "scores": _as_floats(loss.formula.scores),
             "parameters": {
-                name.name: {"default": default, "range": _domain(domain)}
-                for name, (default, domain) in self.parameters.items()
+                each.name: {"default": each.default, "range": _as_floats(each.range)}
+                for each in parameters
             },
             "convexity": loss.convexity.verdict,
             "strict": bool(loss.convexity.strict),
@@ -107,92 +108,13 @@ class Code:
             "slow": self.slow_places,
         }
 
-    def source(self) -> str:
-        """The module that `verify` runs."""
-        printer = FormPrinter()
-        functions = [self._function(printer, NAMES[k], self.stabilised, [k]) for k in range(3)]
-        functions.append(self._function(printer, "value_and_derivative", self.stabilised, [0, 1]))
-        if self.response:
-            functions.append(self._function(printer, "response", self.response, [0]))
-        code = "\n\n\n".join([*functions, *printer.helper_sources])
-        header = [
-            '"""Generated by lossproof from the formula in FACTS. Do not edit."""\n',
-            "import numpy as np",
-            "from numpy.typing import NDArray",
-            *["from scipy import special"] * ("special." in code),
-            *["\nfrom verify.building.slow import exact_where_nan as _exact"] * ("_exact(" in code),
-            "\nFloats = NDArray[np.float64] | float\n",
-            f"FACTS = {literal(self.facts(), len('FACTS = '))}",
-        ]
-        return "\n".join(header) + f"\n\n\n{code}\n"
-
-    def body(
-        self, printer: FormPrinter, stabilised: Stabilised, orders: Sequence[int]
-    ) -> tuple[list[str], list[str]]:
-        """The assignments and the results of one function."""
-        taken = [*_RESERVED, *map(str, self.parameters)]
-        return printer.body([stabilised.forms[k] for k in orders], taken, stabilised.hints)
-
-    def _function(
-        self, printer: FormPrinter, name: str, stabilised: Stabilised, orders: Sequence[int]
-    ) -> str:
-        lines, results = self.body(printer, stabilised, orders)
-        variables = ["z"] if stabilised is self.response else ["z", "y"]
-        for place, order in enumerate(orders):
-            if stabilised.forms[order].has(slow):
-                results[place] = _patched(results[place], stabilised.formula, order, variables)
-        if len(", ".join(results)) > WIDTH - len("    return "):
-            lines += [f"{NAMES[k]} = {text}" for k, text in zip(orders, results, strict=True)]
-            results = [NAMES[k] for k in orders]
-        arguments = [f"{variable}: Floats" for variable in variables]
-        returns = "Floats" if len(orders) == 1 else "tuple[Floats, Floats]"
-        head = signature(name, arguments + keywords(self.parameters, "Floats"), returns)
-        statements = [head, *lines, f"return {', '.join(results)}"]
-        return '@np.errstate(all="ignore")\n' + "\n    ".join(statements)
+    def body(self, stabilised: Stabilised, orders: Sequence[int], helpers: Helpers) -> Body:
+        """The body of a function that returns these derivatives."""
+        taken = [*_RESERVED, *(each.name for each in self.parameters)]
+        return printed([stabilised.forms[k] for k in orders], taken, helpers, stabilised.hints)
 
 
-def keywords(parameters: dict[Symbol, tuple[float | None, Domain]], kind: str) -> list[str]:
-    return [
-        f"{name}: {kind}" + ("" if default is None else f" = {default!r}")
-        for name, (default, _) in parameters.items()
-    ]
-
-
-def signature(name: str, arguments: Sequence[str], returns: str) -> str:
-    listed = ", ".join(arguments)
-    line = f"def {name}({listed}) -> {returns}:"
-    return line if len(line) <= WIDTH else f"def {name}(\n    {listed}\n) -> {returns}:"
-
-
-def literal(data: Any, used: float = 0, indent: str = "") -> str:
-    """Plain data as Python source. `used` columns precede it. Any text stays text."""
-    match data:
-        case str():
-            return json.dumps(data, ensure_ascii=not data.isprintable())
-        case float():
-            return number_source(data)
-        case dict():
-            return _listed("{}", [(f"{literal(k)}: ", v) for k, v in data.items()], used, indent)
-        case list():
-            return _listed("[]", [("", item) for item in data], used, indent)
-    return repr(data)
-
-
-def _listed(brackets: str, items: list[tuple[str, Any]], used: float, indent: str) -> str:
-    line = ", ".join(key + literal(value, -inf) for key, value in items)
-    if used + len(line) + 2 < WIDTH:
-        return brackets[0] + line + brackets[1]
-    inner = indent + "    "
-    rows = (f"{inner}{key}{literal(value, len(inner + key), inner)},\n" for key, value in items)
-    return f"{brackets[0]}\n{''.join(rows)}{indent}{brackets[1]}"
-
-
-def _patched(fast: str, formula: Formula, order: int, variables: list[str]) -> str:
-    point = ", ".join(f"{name}={name}" for name in [*variables, *map(str, formula.ranges)])
-    return f"_exact({fast}, {literal(plain(formula.expression))}, {order}, {point})"
-
-
-def _domain(domain: Domain) -> dict[str, Any]:
+def _as_floats(domain: Domain) -> dict[str, object]:
     return {
         "points": domain.points and [float(point) for point in domain.points],
         "low": float(domain.low),
@@ -200,15 +122,3 @@ def _domain(domain: Domain) -> dict[str, Any]:
         "low_closed": domain.low_closed,
         "high_closed": domain.high_closed,
     }
-
-
-def _paths_to_slow(form: Expr) -> Iterator[tuple[str, ...]]:
-    if form == slow:
-        yield ()
-    elif form.func is choice:
-        for holds, case in zip((True, False), form.args[1:], strict=True):
-            words = in_words(form.args[0], holds)
-            yield from ((words, *rest) if words else rest for rest in _paths_to_slow(case))
-    elif form.has(slow):
-        for argument in form.args:
-            yield from _paths_to_slow(argument)

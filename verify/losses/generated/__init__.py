@@ -44,4 +44,4 @@ NAMES = [
 ]
 
 # Of these modules and of what they were made from.
-FINGERPRINT = "5260ff83eb8ef6f4877aa840a26f4a380e43cabb834d6d7d9f93d847d9d9cc6b"
+FINGERPRINT = "141a0ff8a7d9c22d24f31b23c43fd4152b87736dadf58e62825f8b7d4e9f3873"

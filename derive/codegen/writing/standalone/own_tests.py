@@ -5,9 +5,10 @@ from flint import arb
 
 from derive.balls.contract import floats, widened
 from derive.balls.evaluation import precision
-from derive.codegen.forms.printer import compiled
-from derive.codegen.writing.code import NAMES, Code, literal
-from derive.codegen.writing.standalone import MARK
+from derive.codegen.forms.evaluation import evaluate
+from derive.codegen.writing.code import NAMES, Code
+from derive.codegen.writing.python_text import literal
+from derive.codegen.writing.standalone.module import MARK
 from derive.formula.language import z
 
 Case = tuple[str, dict[str, object], object, object]  # function, arguments, least, greatest
@@ -45,8 +46,7 @@ def test_against_the_reference(function, arguments, least, greatest):
 def tests_source(file: str, cases: list[Case]) -> str:
     """Tests for the module in `file`, which lies beside them."""
     rows = (
-        f"    ({literal(name)}, {literal(arguments, -np.inf)},\n"
-        f"     {literal(low, -np.inf)}, {literal(high, -np.inf)}),\n"
+        f"    ({literal(name)}, {literal(arguments)},\n     {literal(low)}, {literal(high)}),\n"
         for name, arguments, low, high in cases
     )
     return _TEMPLATE.format(mark=MARK, file=literal(file), cases="".join(rows))
@@ -57,7 +57,7 @@ def pointwise_cases(code: Code) -> list[Case]:
     evidence = code.stabilised.evidence
     by_score = np.argsort(evidence.points[z], kind="stable")
     chosen = by_score[np.linspace(0, len(by_score) - 1, _POINTS).astype(int)]
-    deferred = np.isnan(compiled(code.stabilised.forms)(evidence.points))
+    deferred = np.isnan(evaluate(code.stabilised.forms, evidence.points))
     low, high = (bound.tolist() for bound in evidence.bounds(1))
     return [
         (name, {str(s): float(v[k]) for s, v in evidence.points.items()}, low[n][k], high[n][k])

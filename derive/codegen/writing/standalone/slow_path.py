@@ -42,8 +42,6 @@ def _sign(switch: Any) -> int:
         raise ArithmeticError
     return int(ball > 0) - int(ball < 0)'''
 
-IMPORTS = ("from contextlib import suppress", "from typing import Any")
-
 
 def formulas_source(name: str, formula: Formula, arguments: Sequence[str]) -> str:
     """The formula as functions of balls: as written, and rewritten for each far tail."""

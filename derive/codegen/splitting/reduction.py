@@ -8,7 +8,7 @@ from itertools import repeat
 from sympy import Expr, Rational, S, nan, zoo
 
 from derive.balls.evaluation import ball, precision
-from derive.codegen.forms.nodes import X, bracketed, group, same
+from derive.codegen.forms.nodes import SIZE, X, bracketed, group, same
 from derive.formula.domains import REAL, Domain, Region
 from derive.formula.language import absolute, branch, unfold, y, z
 from derive.rewriting.algebra import TooLargeError
@@ -17,38 +17,42 @@ from derive.rewriting.rewriter import Rewriter
 
 
 @dataclass(frozen=True)
-class Chart:
+class Reduction:
     """Where `condition` holds, the loss is `function` of X, and X is `variable`."""
 
     function: Expr
     variable: Expr = z
     slope: Expr = S.One  # of the variable in z, which is 1 or −1
     condition: Expr = S.One
-    hints: Mapping[Expr, str] = field(default_factory=dict)
+    hints: Mapping[Expr, str] = field(default_factory=dict)  # names for the printer
 
-    @property
-    def size(self) -> Expr:
-        """|X|, as cheaply as it can be had."""
-        return absolute(self.variable if self.slope == 1 else z)
+    def sign(self, order: int) -> Expr:
+        """What a derivative in X is multiplied by, to give the one in z."""
+        return self.slope ** (order % 2)
+
+    def restored(self, form: Expr) -> Expr:
+        """A form in X, as one in z and y."""
+        size = absolute(self.variable if self.slope == 1 else z)
+        return form.xreplace({absolute(X): size, SIZE: size, X: self.variable})
 
 
-def charts(expression: Expr, region: Region) -> list[Chart]:
-    """One chart, or one for each label."""
+def reductions(expression: Expr, region: Region) -> list[Reduction]:
+    """One for all labels, or else one for each of two."""
     labels, whole_line = region[y], region[z] == REAL
     if labels.points is None:
         at_zero = _at(expression.xreplace({y: S.Zero}), X)
         moves = labels == REAL and whole_line and expression.has(y)
         if moves and _identical(_at(expression, X + y), at_zero, region):
-            return [Chart(at_zero, group(z - y), hints={z - y: "residual"})]
-        return [Chart(_at(expression, X))]
+            return [Reduction(at_zero, group(z - y), hints={z - y: "residual"})]
+        return [Reduction(_at(expression, X))]
     negative, positive = (expression.xreplace({y: label}) for label in labels.points)
     if whole_line and _identical(_at(negative, -X), _at(positive, X), region):
         sign = bracketed(y if labels.low == -1 else 2 * y - 1)
         hints = {sign * z: "margin", 2 * y - 1: "sign"}
-        return [Chart(_at(positive, X), group(sign * z), sign, hints=hints)]
+        return [Reduction(_at(positive, X), group(sign * z), sign, hints=hints)]
     return [
-        Chart(_at(positive, X), condition=same(y, labels.high)),
-        Chart(_at(negative, X), condition=same(y, labels.low)),
+        Reduction(_at(positive, X), condition=same(y, labels.high)),
+        Reduction(_at(negative, X), condition=same(y, labels.low)),
     ]
 
 

@@ -1,0 +1,1 @@
+"""What `lossproof export` writes: a module and its tests, neither of which needs lossproof."""
