@@ -6,12 +6,12 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from sympy import Rational, S, Symbol, atan, exp, log, oo, pi
+from sympy import Function, Rational, S, Symbol, atan, exp, log, oo, pi
 
 import derive
 from derive.balls.roots import Root
 from derive.formula.domains import NAMED, Domain
-from derive.formula.language import absolute, maximum, minimum, sign, y, z
+from derive.formula.language import ROWS, absolute, maximum, minimum, sign, sinh, y, z
 from derive.proof.arithmetic.expansions import FAR
 from derive.proof.arithmetic.regions import End
 from derive.proof.checker import RULES, InvalidStep, check, replay, sums
@@ -188,6 +188,18 @@ def test_a_hypothesis_that_fails(sound, broken):
     check(sound)
     with pytest.raises(InvalidStep):
         check(broken)
+
+
+def test_a_new_function_is_not_taken_to_rise(monkeypatch):
+    def bump(u):
+        return u * (1 - u)
+
+    head = Function("bump")
+    row = replace(ROWS[sinh], head=head, meaning=bump, ball=bump, rises=False)
+    monkeypatch.setitem(ROWS, head, row)
+    check(plainly("ranges", head(z) - 2, "<", UNIT))
+    with pytest.raises(InvalidStep):
+        check(plainly("ranges", head(z) - Rational(1, 8), "<", UNIT))
 
 
 def test_a_false_premise_deep_in_a_proof():
