@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Literal, overload
 
 from sympy import Expr, Symbol
 
@@ -91,6 +91,9 @@ class Loss:
         return rf"$\ell(z, y) = {latex(self.formula.expression)}$"
 
 
+@overload
+def loss(formula: Literal["multinomial"]) -> MultinomialLoss: ...  # type: ignore[overload-overlap]
+@overload
 def loss(
     formula: str | Expr,
     labels: DomainLike | None = None,
@@ -98,7 +101,15 @@ def loss(
     params: Values | None = None,
     ranges: Ranges | None = None,
     scores: DomainLike | None = None,
-) -> Any:
+) -> Loss: ...
+def loss(
+    formula: str | Expr,
+    labels: DomainLike | None = None,
+    *,
+    params: Values | None = None,
+    ranges: Ranges | None = None,
+    scores: DomainLike | None = None,
+) -> Loss | MultinomialLoss:
     """A loss from a catalogue name, a formula in the score z and label y, or a SymPy expression.
 
     `labels` is "-1,1", "0,1", "unit", "real", "positive", "nonnegative" or (low, high).

@@ -88,7 +88,7 @@ def equal(
     scores: DomainLike | None = None,
     ranges: Ranges | None = None,
     params: Values | None = None,
-    up_to: str | Iterable[str] = (),
+    up_to: str | Iterable[str] | None = None,
 ) -> Equality:
     """Prove or refute that each side equals the next.
 
@@ -96,7 +96,7 @@ def equal(
     a whole chain, "a = b = c". Names are real unless `ranges`, `labels` (y) or `scores` (z) says
     otherwise. `up_to` may allow a "constant", a positive "factor", or recoded two-class "labels".
     """
-    allowed = _freedoms(up_to)
+    allowed = _freedoms(up_to or ())
     values, region = read_values(params), read_ranges(ranges)
     if labels is not None:
         region[y] = Domain.read(labels)

@@ -12,7 +12,8 @@ from verify.boosting.for_lightgbm import LightGBMObjective
 from verify.boosting.for_xgboost import XGBoostObjective
 from verify.core import Array, Multinomial
 from verify.errors import InputError, require_extra
-from verify.estimators.base import Classifier, Estimator, Regressor, is_logistic
+from verify.estimators.base import Classifier, Estimator, Regressor
+from verify.losses import is_logistic
 
 require_extra("sklearn", "sklearn")
 

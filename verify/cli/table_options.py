@@ -49,6 +49,7 @@ def functions_and_data(path: Path, arguments: Namespace) -> tuple["AnyFunctions"
     A parameter left free with --range is read from the column of its name.
     """
     from verify.core import Multinomial
+    from verify.losses import is_logistic
 
     is_stated = arguments.labels or arguments.scores or arguments.param or arguments.range
     functions = verify.functions(loss_from(arguments) if is_stated else arguments.loss)
@@ -58,7 +59,7 @@ def functions_and_data(path: Path, arguments: Namespace) -> tuple["AnyFunctions"
     data = _read(path, arguments, functions.declared.labels, free)
     if len(data.classes) <= 2:
         return functions(**data.parameters), data
-    if functions.name not in ("softmax", "cross_entropy"):
+    if not is_logistic(functions):
         raise InputError(
             f"{functions.name} is a loss for two classes, and {data.target!r} has "
             f"{len(data.classes)}. Use multinomial."

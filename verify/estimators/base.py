@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 import verify
 from verify.core import Array, Multinomial
 from verify.errors import InputError
+from verify.losses import is_logistic
 
 
 class Estimator(BaseEstimator, ABC):
@@ -60,8 +61,3 @@ class Classifier(ClassifierMixin, Estimator):
     def _has_probabilities(self) -> bool:
         functions = self._functions()
         return is_logistic(functions) or bool(functions.classes and functions.has_response)
-
-
-def is_logistic(functions: Any) -> bool:
-    """These are one loss, under its names for two classes and for more."""
-    return functions.name in ("softmax", "cross_entropy", "multinomial")

@@ -7,10 +7,15 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from verify.core import Functions, Multinomial
+from verify.core import Costs, Functions, Multinomial
 from verify.losses.generated import NAMES
 
 __all__ = [*NAMES]
+
+
+def is_logistic(functions: Costs) -> bool:
+    """These are one loss, under its names for two classes and for more."""
+    return functions.name in ("softmax", "cross_entropy", "multinomial")
 
 
 def __getattr__(name: str) -> Any:

@@ -20,7 +20,8 @@ AnyFunctions = Functions | Multinomial
 
 _CLASSES = (2, 3, 4, 5)
 # Several of these suit most ranges, and formulas such as (-p)^(g+1) are right for only some.
-_PARAMETER_VALUES = (1.0, 2.0, 0.5, 3.0, 0.25, 0.0, -1.5, 0.75)
+# One that is outside a range is tried with the other sign.
+_PARAMETER_VALUES = (1.0, 2.0, -0.5, 3.0, 0.25, 0.0, -1.5, 0.75)
 
 
 @dataclass(frozen=True, eq=False)
