@@ -14,6 +14,7 @@ from derive.codegen.choosing.targets import Targets
 from derive.codegen.forms.nodes import below, choice, same, slow, slow_if
 from derive.codegen.splitting.outline import Outline
 from derive.formula.definition import Formula
+from derive.formula.domains import Domain
 from derive.formula.language import absolute, y
 
 _WORK, _SETTLING_WORK = 20_000, 7_500  # to look for forms, and then to settle on some
@@ -88,7 +89,7 @@ def _fast_for_usual_values(found: Stabilised, wide_labels: bool) -> Stabilised:
     usual = _searched(narrowed, len(found.forms), _USUAL_DECADES)
 
     def guarded(fast: Expr) -> Expr:
-        form = _slow_for_extreme_labels(fast) if wide_labels else fast
+        form = _slow_for_extreme_labels(fast, found.formula.labels) if wide_labels else fast
         return slow_if((below(_USUAL_PARAMETER, name) for name in capped), form)
 
     forms = (
@@ -98,7 +99,7 @@ def _fast_for_usual_values(found: Stabilised, wide_labels: bool) -> Stabilised:
     return replace(found, forms=tuple(forms))
 
 
-def _slow_for_extreme_labels(fast: Expr) -> Expr:
+def _slow_for_extreme_labels(fast: Expr, labels: Domain) -> Expr:
     size, limit = absolute(y), S(10) ** _USUAL_DECADES
-    tiny = choice(same(y, 0), fast, slow)
+    tiny = choice(same(y, 0), fast, slow) if S.Zero in labels else slow
     return choice(below(limit, size), slow, choice(below(size, 1 / limit), tiny, fast))

@@ -84,6 +84,14 @@ def test_fixed_and_free_parameters_mix():
     assert f.cost([1.0], np.zeros((2, 0)), [0, 0], b=[4, 6]) == 8
 
 
+def test_a_parameter_may_share_the_name_of_a_function_of_the_module():
+    weights = ["value", "weight_of_the_row_in_the_survey"]
+    loss = derive.loss("*".join([*weights, "z^2"]), "real", ranges=dict.fromkeys(weights, (1, 9)))
+    f = verify.functions(loss)(**dict.fromkeys(weights, 3))
+    cost, gradient = f.cost_and_gradient([2.0], np.zeros((1, 0)), [0])
+    assert (cost, *gradient) == (36, 36)
+
+
 def test_a_good_formula_is_left_alone():
     source = verify.functions(derive.loss("exp(-y*z)", "-1,1")).source
     assert "np.where" not in source

@@ -108,6 +108,10 @@ class Code:
             "slow": self.slow_places,
         }
 
+    def result_name(self, name: str) -> str:
+        """A variable for what a function returns, which must not overwrite a parameter."""
+        return f"_{name}" if Symbol(name) in self.formula.ranges else name
+
     def body(self, stabilised: Stabilised, orders: Sequence[int], helpers: Helpers) -> Body:
         """The body of a function that returns these derivatives."""
         taken = [*_RESERVED, *(each.name for each in self.parameters)]

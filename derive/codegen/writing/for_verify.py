@@ -44,8 +44,9 @@ def _function(
         if stabilised.forms[order].has(slow):
             results[k] = _with_slow_path(results[k], stabilised.formula, order, variables)
     if len(f"    return {', '.join(results)}") > WIDTH:
-        lines += [f"{NAMES[order]} = {text}" for order, text in zip(orders, results, strict=True)]
-        results = [NAMES[order] for order in orders]
+        names = [code.result_name(NAMES[order]) for order in orders]
+        lines += [f"{each} = {text}" for each, text in zip(names, results, strict=True)]
+        results = names
     arguments = [f"{variable}: Floats" for variable in variables]
     arguments += [parameter.argument("Floats") for parameter in code.parameters]
     returns = "Floats" if len(orders) == 1 else "tuple[Floats, Floats]"

@@ -104,8 +104,9 @@ def _function(
     form = stabilised.forms[order]
     if form.has(slow):
         table = "_RESPONSE" if name == "response" else "_LOSS"
-        lines.append(f"{name} = {result}")
-        result = f"_exact_where_nan({name}, {table}, {order}, {', '.join(names)})"
+        fast = code.result_name(name)
+        lines.append(f"{fast} = {result}")
+        result = f"_exact_where_nan({fast}, {table}, {order}, {', '.join(names)})"
     elif not form.free_symbols:
         result = f"np.full_like(z, {result})"
     arguments = [f"{variable}: ArrayLike" for variable in variables]
