@@ -8,6 +8,7 @@ import pytest
 
 import derive
 import verify
+from derive.balls.contract import accurate_range
 from derive.codegen import stabiliser
 from derive.codegen.candidates import kinds
 from derive.codegen.choosing.chooser import Chooser
@@ -147,6 +148,14 @@ def test_a_huge_label_at_a_large_score():
     )
     dip = derive.loss("0.5*(z-y)**2-4.000000000004*log(1+exp(z-1/3))", "real")
     assert verify.functions(dip).derivative(256, 1e298) == pytest.approx(-1e298, rel=4e-15)
+
+
+def test_a_rounded_exponent_at_a_tiny_label_and_score():
+    loss = derive.loss("abs(z-y)^(2.1-y)", "unit")
+    f = verify.functions(loss)
+    for y in (1e-170, 1e-190, 1e-210):
+        low, high = accurate_range(loss.formula, 0.0, y)
+        assert np.all((low <= jet(f, 0, y)) & (jet(f, 0, y) <= high))
 
 
 def test_only_extreme_labels_make_the_squared_log_error_slow(misses):

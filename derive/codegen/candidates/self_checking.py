@@ -6,27 +6,33 @@ from sympy import Add, Expr, Float, default_sort_key
 
 from derive.codegen.forms.nodes import fragile, horner, opened, parts, slow, slow_if
 from derive.formula.language import absolute
-from derive.rewriting.heads import Log
+from derive.rewriting.heads import Log, Power
+
+TOLERANCES = (4, 3, 2)  # how many times larger than a sum its terms may be
 
 _MOST_TESTS = 60  # each nests the code one level deeper, and the printer recurses
-_MOST_CANCELLATION = 4
 _SAFE_SIZES = Float(1e-250), Float(1e300)
 
 
-def slow_where_fragile(form: Expr) -> Expr:
-    """`form` where none of its sums cancels and its result is of a safe size; elsewhere slow."""
+def slow_where_fragile(form: Expr, tolerance: int) -> Expr:
+    """`form` where no part of it loses digits and its result is of a safe size; elsewhere slow."""
+    if not form.args:
+        return form
     tests = [fragile(absolute(form), _SAFE_SIZES[0]), fragile(_SAFE_SIZES[1], absolute(form))]
-    tests += _cancellations(sorted(parts(form), key=default_sort_key))
+    tests += _losses_of_digits(sorted(parts(form), key=default_sort_key), tolerance)
     return slow_if(tests, opened(form)) if len(tests) <= _MOST_TESTS else slow
 
 
-def _cancellations(found: list[Expr]) -> Iterable[Expr]:
+def _losses_of_digits(found: list[Expr], tolerance: int) -> Iterable[Expr]:
     for part in found:
         if part.func in (Log, horner):
-            yield fragile(_MOST_CANCELLATION * absolute(part), 1)
+            yield fragile(tolerance * absolute(part), 1)
         elif part.is_Add and not _is_exact(part):
             sizes = Add(*(abs(t) if t.is_number else absolute(t) for t in part.args))
-            yield fragile(_MOST_CANCELLATION * absolute(part), sizes)
+            yield fragile(tolerance * absolute(part), sizes)
+        elif part.func is Power and part.args[1].args:
+            # An exponent that is computed is rounded, and the log of the base multiplies the error.
+            yield fragile(4 * tolerance, absolute(Log(part.args[0])))
 
 
 def _is_exact(total: Expr) -> bool:

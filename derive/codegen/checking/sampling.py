@@ -39,13 +39,16 @@ class Sampler:
     @property
     def breadth(self) -> int:
         """How many times more points this loss needs than one of a single variable."""
-        spans = (n for n, domain in self.region.items() if n != z and domain.points is None)
-        return 3 if set(spans) - ({y} if self.residual_only else set()) else 1
+        return 3 if any(self._varies(name) for name in self.region if name != z) else 1
+
+    def _varies(self, name: Symbol) -> bool:
+        """Whether a label or a parameter has a whole range to be tried over."""
+        return self.region[name].points is None and not (name == y and self.residual_only)
 
     def spread(self, count: int) -> Points:
         """Random points of every size, some of them with a score that fits the label."""
         rows, scores = self._rows(count), self._numbers(self.region[z], count, 308)
-        if self.region[y].points is None and not self.residual_only:
+        if self._varies(y):
             scores = np.where(self.random.random(count) < 0.3, self._fitting(rows[y]), scores)
         return self._inside({**rows, z: scores})
 
@@ -55,13 +58,18 @@ class Sampler:
         ends = [np.nextafter(float(domain.low), np.inf), np.nextafter(float(domain.high), -np.inf)]
         scores = np.unique([*_EDGES, *np.negative(_EDGES), *ends])
         rows = self._typical_rows(2 * self.breadth)
-        return self._inside(_crossed(concatenated([rows, self._with_largest_label(rows)]), scores))
+        # Random draws hardly reach the corners where the label and the score are both extreme.
+        largest = self.label_decades
+        extreme = self._with_labels(rows, np.array([largest, -largest]))
+        graded = self._with_labels(rows, np.linspace(-largest, largest, 25))
+        alike = [{**graded, z: ratio * graded[y]} for ratio in (0.5, 2)]
+        return self._inside(concatenated([_crossed(concatenated([rows, extreme]), scores), *alike]))
 
-    def _with_largest_label(self, rows: Points) -> Points:
-        """A huge label at a huge score is a corner that random draws all but never reach."""
-        largest = np.array([-1, 1]) * 10.0**self.label_decades
-        labels = largest[_contains(self.region[y], largest) & (not self.residual_only)]
-        return {name: values[: len(labels)] for name, values in rows.items()} | {y: labels}
+    def _with_labels(self, rows: Points, decades: Array) -> Points:
+        """The rows again, with these powers of ten for labels, of either sign."""
+        labels = np.outer(10.0**decades, [-1, 1]).ravel()
+        labels = labels[_contains(self.region[y], labels) & self._varies(y)]
+        return {name: np.resize(values, len(labels)) for name, values in rows.items()} | {y: labels}
 
     def landmarks(self, signals: Program) -> Points:
         """Points at and around each score where one of the signals changes its value."""

@@ -6,6 +6,7 @@ from sympy import Expr
 
 from derive.codegen.candidates.kinds import Derivative
 from derive.codegen.candidates.operation_order import likely_zeros
+from derive.codegen.candidates.self_checking import TOLERANCES
 from derive.codegen.choosing.branches import joined
 from derive.codegen.choosing.budget import Budget
 from derive.codegen.choosing.search import Pool, Search
@@ -29,10 +30,11 @@ class Chooser:
             for leaf in tree.atoms(piece)
         }
 
-    def distrust_thresholds(self, order: int) -> None:
+    def distrust_thresholds(self, order: int, tolerance: int) -> None:
         """From now on, this derivative gets forms that tell for themselves where they fail."""
         for pool in self._pools.values():
-            pool.self_checking |= pool.derivative.order == order
+            if pool.derivative.order == order:
+                pool.tolerance = tolerance
 
     def choose(self, order: int, targets: Sequence[Targets]) -> Expr:
         """A form for one derivative. Each of the `targets` is laxer than the one before."""
@@ -62,7 +64,7 @@ class Chooser:
         pool, value = self._pools[leaf, order], self._pools.get((leaf, 0))
         if not targets[0].low.size:
             return pool.derivative.as_written
-        if not pool.self_checking:
+        if pool.tolerance is None:
             # Where ℓ needed rewriting its derivatives will too, and ℓ′ is computed along with ℓ.
             leads = value.rewritten_at[:4] if value and order else []
             shared = parts(value.chosen) if value and order == 1 else frozenset()
@@ -73,5 +75,5 @@ class Chooser:
             # With one variable a slow interval is safe. With more, samples cannot trace its edge.
             if pool.derivative.expression.free_symbols == {X}:
                 return pool.chosen
-            pool.self_checking = True
-        return Search(pool, targets[-1], self._budget).safest()
+            pool.tolerance = TOLERANCES[0]
+        return Search(pool, targets[-1], self._budget).safest(pool.tolerance)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 from sympy import Expr, Float, S
@@ -36,7 +37,7 @@ class Pool:
     rewritten_at: list[Point] = field(default_factory=list)
     dead_ends: list[float] = field(default_factory=list)  # values of X where every kind was tried
     chosen: Expr = slow
-    self_checking: bool = False  # whether thresholds have been given up on
+    tolerance: int | None = None  # of self-checking forms, once thresholds have been given up on
 
     def __post_init__(self) -> None:
         self.forms = {self.derivative.as_written: None}
@@ -74,16 +75,17 @@ class Search:
                 return form
         return self._covering(shared)
 
-    def safest(self) -> Expr:
+    def safest(self, tolerance: int) -> Expr:
         """On each side of 0, the form that is right or slow everywhere, and slow least often."""
         negative = self._x < 0
-        sides = [self._safest_on(side) for side in (negative, ~negative) if side.any()]
+        sides = [self._safest_on(side, tolerance) for side in (negative, ~negative) if side.any()]
         return sides[0] if len(set(sides)) == 1 else choice(below(X, 0), *sides)
 
-    def _safest_on(self, side: Mask) -> Expr:
+    def _safest_on(self, side: Mask, tolerance: int) -> Expr:
         ordinary = side & (np.abs(self._x) < _ORDINARY_SIZE)
         ranked = sorted(self._holds, key=lambda f: (-self._holds[f][ordinary].sum(), cost(f)))
-        forms = [slow, *(slow_where_fragile(f) for f in ranked[:_MOST_SELF_CHECKING] if f.args)]
+        guarded = (slow_where_fragile(form, tolerance) for form in ranked)
+        forms = [slow, *islice((form for form in guarded if form != slow), _MOST_SELF_CHECKING)]
         results = np.array(evaluate(forms, self._targets.points))
         right = (self._targets.low <= results) & (results <= self._targets.high)
         safe = (right | np.isnan(results))[:, side].all(axis=1)

@@ -44,4 +44,4 @@ NAMES = [
 ]
 
 # Of these modules and of what they were made from.
-FINGERPRINT = "141a0ff8a7d9c22d24f31b23c43fd4152b87736dadf58e62825f8b7d4e9f3873"
+FINGERPRINT = "2b129546437d33d4cd8ed77950db74761de7a3d77000558f7f8e6b4d9ab02fe5"

@@ -59,13 +59,13 @@ def value(z: Floats, y: Floats, p: Floats = 1.5) -> Floats:
 @np.errstate(all="ignore")
 def derivative(z: Floats, y: Floats, p: Floats = 1.5) -> Floats:
     total = p - 1.0
+    t = np.exp(-0.5 * total * z)
     e = np.expm1(total * z)
     total2 = 2.0 - p
     e2 = np.expm1(total2 * z)
-    t = np.exp(0.5 * total2 * z)
-    t2 = np.exp(-0.5 * total * z)
-    term = -np.exp(-total * z) * ((y - 1.0) - e - e2 - e * e2)
-    return np.where(np.abs(z) < 1.0, term, t * t + np.where(y == 0.0, 0.0, -t2 * y * t2))
+    t2 = np.exp(0.5 * total2 * z)
+    total3 = t2 * t2 + np.where(y == 0.0, 0.0, -t * y * t)
+    return np.where(np.abs(z) < 1.0, -t * ((y - 1.0) - e - e2 - e * e2) * t, total3)
 
 
 @np.errstate(all="ignore")
@@ -96,9 +96,9 @@ def value_and_derivative(z: Floats, y: Floats, p: Floats = 1.5) -> tuple[Floats,
     total4 = t * t / total2 + np.where(inside, 0.0, t2 * y * t2 / total3)
     e = np.expm1(total3 * z)
     e2 = np.expm1(total2 * z)
-    term3 = -np.exp(-total3 * z) * ((y - 1.0) - e - e2 - e * e2)
+    total5 = t * t + np.where(inside, 0.0, -t2 * y * t2)
     value = np.where(np.abs(total) < 2.0, term2, total4)
-    derivative = np.where(np.abs(z) < 1.0, term3, t * t + np.where(inside, 0.0, -t2 * y * t2))
+    derivative = np.where(np.abs(z) < 1.0, -t2 * ((y - 1.0) - e - e2 - e * e2) * t2, total5)
     return value, derivative
 
 
