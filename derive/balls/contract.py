@@ -5,8 +5,9 @@ by a relative 8ε, and a real label likewise. Differences below the smallest nor
 count. A float result says nothing against a reference of NaN, which means "cannot tell".
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from fractions import Fraction
+from functools import cache, partial
 from itertools import product
 from math import copysign, inf, isinf
 
@@ -26,6 +27,7 @@ Array = NDArray[np.float64]
 ULPS = 16
 MOVE = 8 * 2.0**-52
 TINY, HUGE = float(np.finfo(float).tiny), float(np.finfo(float).max)
+_BISECTIONS = 16
 _FAR = (1e100, 1e200, 1e300)
 
 
@@ -46,12 +48,29 @@ def exact_range(expression: Expr, point: Point, formula: Formula) -> tuple[Array
     scores = [near for near in _moved(z) if near == z or near in formula.scores]
     labels = _moved(y) if formula.labels == REAL else [y]
     sides = (1, -1) if unfold(expression).has(branch) else (1,)
-    corners = {*product(scores, labels, [1]), *product([z], [y], sides)}
-    found = [
-        floats(derivatives(expression, {**point, language.z: a, language.y: b}, 2, side))
-        for a, b, side in corners
-    ]
+
+    @cache
+    def at(label: Exact, side: int, score: Exact) -> Array:
+        moved = {**point, language.z: score, language.y: label}
+        return floats(derivatives(expression, moved, 2, side))
+
+    found = [at(*corner) for corner in [*product(labels, [1], scores), *product([y], sides, [z])]]
+    for label, order in product(labels, (0, 1)):
+        found += _turning(partial(at, label, 1), order, min(scores), max(scores))
     return np.fmin.reduce(found), np.fmax.reduce(found)
+
+
+@np.errstate(all="ignore")
+def _turning(at: Callable[[Exact], Array], order: int, low: Exact, high: Exact) -> list[Array]:
+    """A bound on one derivative, and NaN for the others, if it turns between the two scores."""
+    first, last = (np.sign(at(end)[order + 1]) for end in (low, high))
+    if first * last != -1:
+        return []
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        low, high = (middle, high) if np.sign(at(middle)[order + 1]) == first else (low, middle)
+    bound = at(low)[order] + at(low)[order + 1] * float(high - low)
+    return [np.where((np.arange(3) == order) & np.isfinite(bound), bound, np.nan)]
 
 
 def exact_values(expression: Expr, point: Point) -> Array:

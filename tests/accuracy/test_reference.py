@@ -29,6 +29,15 @@ def test_either_slope_will_do_at_a_kink_and_no_other():
     assert (low[1], high[1]) == pytest.approx((-1, 0), abs=1e-14)
 
 
+@pytest.mark.parametrize("text", ["(sqrt(z) - sqrt(y))^2", "abs(z - y)", "-(z - y)^2"])
+def test_the_range_reaches_a_turning_point_a_few_ulp_away(text):
+    formula = derive.loss(text, "positive", scores=(0, None)).formula
+    low, high = (bound[0] for bound in accurate_range(formula, 3 - 1e-15, 3.0))
+    nearer, farther = sorted([abs(low), abs(high)])
+    assert low <= 0 <= high
+    assert nearer < 1e-4 * farther
+
+
 def test_the_range_is_narrow_where_the_loss_is_smooth():
     low, high = accurate_range(derive.loss("softmax").formula, 0.0, 1.0)
     assert (low[2], high[2]) == (0.25 - 16 * np.spacing(0.25), 0.25 + 16 * np.spacing(0.25))
