@@ -150,6 +150,12 @@ def test_a_huge_label_at_a_large_score():
     assert verify.functions(dip).derivative(256, 1e298) == pytest.approx(-1e298, rel=4e-15)
 
 
+def test_a_tiny_label_brings_back_an_exponential_that_underflows():
+    f = verify.functions(derive.loss("(exp(z)-y)^2/y^2", "positive"))
+    exact = -2 * np.exp(-388) / 1e-106 * np.exp(-388)
+    assert f.derivative(-776, 1e-106) == pytest.approx(exact, rel=2e-12, abs=0)
+
+
 def test_a_rounded_exponent_at_a_tiny_label_and_score():
     loss = derive.loss("abs(z-y)^(2.1-y)", "unit")
     f = verify.functions(loss)

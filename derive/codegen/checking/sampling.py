@@ -21,6 +21,7 @@ _EDGES = (
     *(355, 705, 709, 710.2, 730, 750, 1415, 1450, 1e4),  # where exponentials run out
     *(1e50, 1e78, 1e103, 1.5e154, 1e200, 1e260, 1e300, 1e308, HUGE, np.inf),  # and where powers do
 )
+_PAST_EXP = np.array([-1e3, -750, 750, 1e3])  # where a label may bring exp(z) back into range
 _SPANS = np.array([(-1.5, 1.5)] * 4 + [(-3, 3), (-17, 0), (0, 9), (-30, 30), (-308, 308)])
 _NEAR = ((-13, -7), (-7, -4), (-4, -2), (-2, -0.5))  # powers of ten, from a landmark
 _SCAN = np.concatenate([np.geomspace(1e-8, 2e3, 400), np.geomspace(3e3, 1e308, 100), [HUGE]])
@@ -63,7 +64,8 @@ class Sampler:
         extreme = self._with_labels(rows, np.array([largest, -largest]))
         graded = self._with_labels(rows, np.linspace(-largest, largest, 25))
         alike = [{**graded, z: ratio * graded[y]} for ratio in (0.5, 2)]
-        return self._inside(concatenated([_crossed(concatenated([rows, extreme]), scores), *alike]))
+        grids = _crossed(concatenated([rows, extreme]), scores), _crossed(graded, _PAST_EXP)
+        return self._inside(concatenated([*grids, *alike]))
 
     def _with_labels(self, rows: Points, decades: Array) -> Points:
         """The rows again, with these powers of ten for labels, of either sign."""

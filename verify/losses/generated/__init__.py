@@ -44,4 +44,4 @@ NAMES = [
 ]
 
 # Of these modules and of what they were made from.
-FINGERPRINT = "2b129546437d33d4cd8ed77950db74761de7a3d77000558f7f8e6b4d9ab02fe5"
+FINGERPRINT = "088be7de30f676557834dfb242629fe104a071e7daf6ebbad70eed23e94b00dd"
