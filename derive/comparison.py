@@ -123,12 +123,16 @@ class _Context:
     labels: Domain | None  # only those that the caller gave: a loss's are settled link by link
 
     def joined(self, formula: Formula) -> "_Context":
-        """With a loss's parameters too. Each name takes the narrower of its domains."""
+        """With a loss's parameters too. Each name takes the narrower of its domains.
+
+        But y takes the wider, since each link narrows it to the labels of its own two sides.
+        """
         region = {**formula.region, **self.region}
         for x, domain in formula.region.items():
             if x == y:
-                continue
-            if within({x: domain}, {x: region[x]}):
+                if self.labels is None and within({y: region[y]}, {y: domain}):
+                    region[y] = domain
+            elif within({x: domain}, {x: region[x]}):
                 region[x] = domain
             elif not within({x: region[x]}, {x: domain}):
                 raise FormulaError(f"{x} ranges over both {region[x]} and {domain}. Choose one.")

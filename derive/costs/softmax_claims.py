@@ -194,5 +194,5 @@ def _largest_curvature(softmax: Formula) -> Finding:
 def _descent(convex: Finding, lipschitz: Finding) -> Finding:
     steps = descent(lipschitz.conclusion, convex.conclusion)
     title = "A gradient step of length 1/L lowers the cost, at a known rate."
-    note = "These are textbook consequences of S10 and S12, cited and not proved again."
+    note = "These textbook theorems are cited, not proved again. S10 and S12 are their hypotheses."
     return Finding("S13", title, (steps,), note)

@@ -77,9 +77,11 @@ class Convexity(Result):
 
 
 def decide_convexity(formula: Formula, seconds: float = SECONDS) -> Convexity:
-    if why := doubt(formula.requirements, formula.region):
-        return Convexity("unknown", why)
     found = searching(seconds, lambda search: next(_findings(search, formula), None))
+    # A witness needs no definedness: a formula with a hole is not convex on its domain either.
+    is_refuted = found is not None and found.verdict == "refuted"
+    if not is_refuted and (why := doubt(formula.requirements, formula.region)):
+        return Convexity("unknown", why)
     if found is None or found.proof is None:
         tried = "Neither a proof nor a witness was found by algebra, expansions and ball arithmetic"
         return Convexity("unknown", f"{tried} within {seconds:g} s. {what_would_help(formula)}")

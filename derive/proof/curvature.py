@@ -8,6 +8,8 @@ from typing import Any, Literal
 from flint import arb
 from sympy import Expr, Rational, oo
 
+from derive.balls.evaluation import PRECISIONS, ball, precision
+from derive.balls.reference import is_tight
 from derive.formula.definition import Formula
 from derive.formula.domains import Domain, Region
 from derive.formula.language import y, z
@@ -128,8 +130,8 @@ def _bounded(formula: Formula, found: Supremum) -> Curvature:
     *reached, last = found.steps
     last = replace(last, claim=replace(last.claim, region=formula.region))
     proof = Derivation.ending_in("The least bound on |ℓ″|", *reached, last)
-    lower = max(0.0, _float_below(span(found.lower, formula.region, defined=True).low))
-    upper = 0.0 - _float_below(span(-found.upper, formula.region, defined=True).low)
+    lower = max(0.0, _float_below(found.lower, formula.region))
+    upper = 0.0 - _float_below(-found.upper, formula.region)
     exact = found.upper if found.lower == found.upper else None
     reason = _describe(found, upper)
     return Curvature(formula, "proved", reason, lower, upper, exact, found.upper, proof=proof)
@@ -145,9 +147,16 @@ def _describe(found: Supremum, upper: float) -> str:
     return f"sup |ℓ″|{closed_form} ≈ {upper:.10g}."
 
 
-def _float_below(number: arb) -> float:
-    nearest = float(number)
-    return nearest if arb(nearest) <= number else nextafter(nearest, -inf)
+def _float_below(expression: Expr, region: Region) -> float:
+    """A constant may cancel, as log(1 + 1e-30) does, so it gets as many bits as it needs."""
+    least = span(expression, region, defined=True).low
+    for bits in () if expression.free_symbols else PRECISIONS:
+        with precision(bits):
+            if is_tight(value := ball(expression)):
+                least = value.lower()
+                break
+    nearest = float(least)
+    return nearest if arb(nearest) <= least else nextafter(nearest, -inf)
 
 
 def _smaller(formula: Formula, cause: Cause | None) -> list[Formula]:

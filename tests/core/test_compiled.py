@@ -165,3 +165,22 @@ def test_a_forked_child_gets_the_same_cost():
     )
     assert len(printed.split()) == 3
     assert len(set(printed.split())) == 1
+
+
+def test_ctrl_c_while_numba_loads_spoils_no_later_call():
+    program = f"""
+import _thread
+class Interrupter:
+    def find_spec(self, name, *_):
+        if name == "numba.core.decorators":
+            sys.meta_path.remove(self)
+            _thread.interrupt_main()
+sys.meta_path.insert(0, Interrupter())
+try:
+    {LARGE_CALL}
+except KeyboardInterrupt:
+    {LARGE_CALL}
+    print(softmax.engine.loaded)
+"""
+    cost, loaded = run(program).split()
+    assert (float(cost), loaded) == (pytest.approx(np.log(2)), "True")

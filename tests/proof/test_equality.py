@@ -117,3 +117,11 @@ def test_losses_for_other_labels_differ_at_a_label_that_only_one_has():
 def test_a_constant_may_hold_the_label_when_the_score_cancels():
     left, right = (derive.loss(text, "real") for text in ("z - z + y", "z - z + y^2"))
     assert derive.equal(left, right, up_to="constant")
+
+
+def test_a_formula_between_losses_has_the_widest_labels_in_either_order():
+    chain = derive.loss("(z-y)^2/2", "0,1"), "z^2/2 - z*y + y/2", "squared"
+    assert derive.equal(*chain).first_false == 2
+    assert derive.equal(*reversed(chain)).first_false == 1
+    with pytest.raises(derive.FormulaError, match="y = 0"):
+        derive.equal(derive.loss("z^2", "-1,1"), "z^2*y/y", derive.loss("z^2", "real"))

@@ -182,3 +182,23 @@ def test_threads_agree_and_their_proofs_replay():
         replay(*curvature.proof.steps)
         assert json.loads(json.dumps(curvature.to_json()))["upper"] == curvature.upper
         assert all(step.claim.latex().isascii() for step in curvature.proof.steps)
+
+
+@pytest.mark.parametrize(
+    ("formula", "bound"),
+    [("z^2*softplus(-100)", 7.440151952041672e-44), ("z^2*log(1 + 1e-30)", 2e-30)],
+)
+def test_a_curvature_that_cancels_keeps_its_digits(formula, bound):
+    curvature = derive.loss(formula, "real").curvature
+    assert [curvature.lower, curvature.upper] == pytest.approx([bound, bound], rel=1e-14, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("formula", "labels"),
+    [
+        ("diff(where(z > 0, exp(-1/z), 0), z)", "real"),  # Not proved to be defined at 0.
+        ("1 - sqrt(y*sigmoid(z)) - sqrt((1-y)*sigmoid(-z))", "0,1"),  # A root of 0 for each label.
+    ],
+)
+def test_an_awkward_place_does_not_hide_a_witness_elsewhere(formula, labels):
+    assert derive.loss(formula, labels).convexity.verdict == "refuted"

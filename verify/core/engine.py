@@ -46,13 +46,23 @@ class Engine:
 
     @cached_property
     def kernels(self) -> "Kernels | None":
-        try:
-            from numba import config
+        from concurrent.futures import ThreadPoolExecutor
 
-            from verify.core.compiled.kernels import Kernels
-        except ImportError:
+        try:
+            # On a thread that Ctrl-C does not reach: half imported, Numba never works again.
+            with ThreadPoolExecutor(1) as aside:
+                kernels = aside.submit(_compiled_kernels).result()
+        except (ImportError, RuntimeError):  # The second, once the interpreter is shutting down.
             return None
-        if config.DISABLE_JIT:
+        if kernels is None:
             return None
         self.loaded = True
-        return Kernels(self.module, self.facts)
+        return kernels(self.module, self.facts)
+
+
+def _compiled_kernels() -> "type[Kernels] | None":
+    from numba import config
+
+    from verify.core.compiled.kernels import Kernels
+
+    return None if config.DISABLE_JIT else Kernels

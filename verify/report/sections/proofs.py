@@ -49,7 +49,8 @@ class ProofWriter:
         return Section(
             typeset(f"{finding.label}. As printed: {finding.printed}"),
             [
-                paragraph("{} What is true: {}", verdict(finding.verdict), typeset(finding.title)),
+                paragraph("{} The claim as printed is false.", verdict(finding.verdict)),
+                paragraph("**What is true:** {}", typeset(finding.title)),
                 *self.body(finding),
             ],
         )

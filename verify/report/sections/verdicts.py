@@ -28,8 +28,9 @@ def verdicts_section(loss: AnyLoss, rows: Sequence[Row]) -> Section:
         Table(["Verdict", "About", "Result"], cells, "llp"),
         paragraph(
             "**Proved** means that a checker has replayed every step, for any number of points "
-            "and inputs. **Refuted** means that there is a counterexample, confirmed in ball "
-            "arithmetic. **Passed** means tested on examples, which proves nothing."
+            "and inputs, and has confirmed the hypotheses of each textbook theorem that is cited. "
+            "**Refuted** means that there is a counterexample, confirmed in ball arithmetic. "
+            "**Passed** means tested on examples, which proves nothing."
         ),
     ]
     results: dict[str, object] = {

@@ -43,7 +43,9 @@ class Flaw:
 
 def second_derivative_at(formula: Formula, point: Point, bits: int = PRECISIONS[-2]) -> arb:
     """A ball around ℓ″, with as many bits as it takes to leave out zero, up to `bits`."""
-    loss = _with_label_cases(unfold(formula.expression), point)
+    # A label of 0 or 1 may switch off a term, such as √(y·p), that has no Taylor series there.
+    switches = {v: value for v, value in point.items() if v != z and value in (0, 1)}
+    loss = _with_label_cases(unfold(formula.expression), point).xreplace(switches)
     for used in (used for used in PRECISIONS if used <= bits):
         with precision(used):
             balls = {v: ball(value) for v, value in point.items()}
