@@ -1,7 +1,7 @@
 """Build a loss's functions, or fetch them where they are ready made."""
 
 from functools import lru_cache
-from typing import Any
+from typing import Literal, overload
 
 from sympy import Expr
 
@@ -11,11 +11,19 @@ from derive.codegen.writing.code import Code
 from derive.codegen.writing.for_verify import module_source
 from derive.costs.multinomial import MultinomialLoss
 from verify import losses
-from verify.core import Costs, Functions
+from verify.core import Costs, Functions, Multinomial
 from verify.losses.generated import NAMES
 
 
-def functions(loss: Loss | MultinomialLoss | Costs | str | Expr) -> Any:
+@overload
+def functions(  # type: ignore[overload-overlap]
+    loss: MultinomialLoss | Multinomial | Literal["multinomial"],
+) -> Multinomial: ...
+@overload
+def functions(loss: Loss | Functions | str) -> Functions: ...
+@overload
+def functions(loss: Costs | Expr) -> Functions | Multinomial: ...
+def functions(loss: Loss | MultinomialLoss | Costs | str | Expr) -> Costs:
     """Accurate NumPy functions for a loss, or for a name in the catalogue.
 
     The code is tested against the formula in ball arithmetic before it is handed over. Points at
