@@ -196,3 +196,13 @@ def test_the_functions_go_straight_into_scipy():
     options = {"jac": True, "hess": cross_entropy.hessian, "method": "trust-exact", "tol": 1e-9}
     found = minimize(cross_entropy.cost_and_gradient, [0, 0], (x, y), **options)
     assert_allclose(found.x, [BIAS, SLOPE], rtol=1e-7)
+
+
+def test_a_repeated_column_among_a_few_hundred_is_found_and_changes_no_cost():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1500, 150))
+    y = np.where(X[:, 0] + 3 * random.normal(size=1500) > 0, 1, -1)
+    sound, repeated = (verify.train("softmax", Z, y) for Z in (X, np.c_[X, X[:, 70] - X[:, 140]]))
+    assert abs(softmax.gradient(sound.require().weights, X, y)).max() < 1e-9
+    assert (sound.redundant, repeated.redundant) == ((), (150,))
+    assert repeated.require().cost == pytest.approx(sound.cost, rel=1e-12)

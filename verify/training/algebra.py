@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
+from itertools import product
 from operator import iadd
 from typing import TypeAlias
 
@@ -18,7 +19,10 @@ Operator: TypeAlias = Callable[[Array], Array]
 
 # BLAS's threads spin for 0.1 s after they work, and would take a core from the passes over the
 # data. So products that are not worth threads are kept below the sizes that wake them.
-UNTHREADED_DOT, UNTHREADED_PRODUCT = 10_000, 1 << 18
+UNTHREADED_DOT, UNTHREADED_PRODUCT, WORTH_THREADS = 10_000, 1 << 18, 1 << 26
+TILE = 64
+# Cholesky's method takes threads from the first of these orders, unless the matrix is packed.
+UNTHREADED_ORDERS = range(128, 256)
 
 
 def dot(a: Array, b: Array) -> np.float64:
@@ -35,7 +39,11 @@ def inverse_of(matrix: Array, worst_condition: float) -> Operator | None:
     scales = matrix.diagonal() ** -0.5
     scaled = (matrix * scales * scales[:, None]).T
     norm = lapack.dlange("1", scaled)
-    factor, failed = lapack.dpotrf(scaled, overwrite_a=True, clean=False)
+    if (order := len(matrix)) in UNTHREADED_ORDERS:
+        packed, failed = lapack.dpptrf(order, lapack.dtrttp(scaled)[0])
+        factor = lapack.dtpttr(order, packed)[0]
+    else:
+        factor, failed = lapack.dpotrf(scaled, overwrite_a=True, clean=False)
     if failed or not norm < np.inf or lapack.dpocon(factor, norm)[0] * worst_condition < 1:
         return None
     return lambda v: scales * lapack.dpotrs(factor, scales * v)[0]
@@ -67,14 +75,17 @@ def conjugate_gradients(
 
 
 def gram_of(design: Design, d: Array) -> Array:
-    """X̊ᵀ diag(d) X̊, a block of rows at a time."""
-    slab = UNTHREADED_PRODUCT // design.width**2
-    if slab < 16 or design.height >= 100 * slab or is_sparse(design.X):
-        blocks = design.blocks(results=design.width**2)
-        return reduce(iadd, (block.gram(d[rows]) for rows, block in blocks))
-    full = design.formed()
-    scaled = full.T * d
-    return reduce(iadd, (scaled[:, rows] @ full[rows] for rows in spans(design.height, slab)))
+    """X̊ᵀ diag(d) X̊, a block at a time."""
+    width = design.width
+    if design.height * width**2 > WORTH_THREADS or is_sparse(design.X):
+        return reduce(iadd, (block.gram(d[rows]) for rows, block in design.blocks(1, width**2)))
+    gram, side = np.zeros((width, width)), min(width, TILE)
+    for rows in spans(design.height, UNTHREADED_PRODUCT // side**2):
+        slab = Design(design.X[rows], design.bias).formed()
+        scaled = slab.T * d[rows]
+        for i, j in product(spans(width, side), repeat=2):
+            gram[i, j] += scaled[i] @ slab[:, j]
+    return gram
 
 
 @dataclass(frozen=True, eq=False)
