@@ -36,16 +36,6 @@ def sort_rows(order: Any, ends: Any) -> None:
 # Not regrouped into vectors: to gather one is slower than to read its entries singly.
 @njit(no_cpython_wrapper=True, _nrt=False, fastmath=False)
 def add_scores(scores: Any, w: Any, block: Any, order: Any) -> None:
-    entries, columns, ends = block
-    for i in order[: len(ends) - 1]:
-        score = 0.0
-        for n in range(np.uintp(ends[i]), np.uintp(ends[i + 1])):
-            score += entries[n] * w[np.uintp(columns[n])]
-        scores[i] += score
-
-
-@lean
-def add_rows(gradient: Any, slopes: Any, block: Any, order: Any) -> None:
     """Meanwhile the next block is fetched, since it will not be read in order."""
     entries, columns, ends = block
     count, ahead = len(ends) - 1, np.int64(ends[-1])
@@ -55,6 +45,16 @@ def add_rows(gradient: Any, slopes: Any, block: Any, order: Any) -> None:
             prefetch(entries, ahead)
             prefetch(columns, ahead)
             ahead += LINE
+        score = 0.0
+        for n in range(np.uintp(ends[i]), np.uintp(ends[i + 1])):
+            score += entries[n] * w[np.uintp(columns[n])]
+        scores[i] += score
+
+
+@lean
+def add_rows(gradient: Any, slopes: Any, block: Any, order: Any) -> None:
+    entries, columns, ends = block
+    for i in order[: len(ends) - 1]:
         slope = slopes[i]
         for n in range(np.uintp(ends[i]), np.uintp(ends[i + 1])):
             gradient[np.uintp(columns[n])] += slope * entries[n]
