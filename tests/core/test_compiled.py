@@ -16,7 +16,7 @@ from verify.core import Functions, engine
 @pytest.mark.parametrize("columns", [1, 2, 7, 8, 9, 16, 25, 32, 33, 67, 131])
 def test_every_edge_of_a_tile(case, no_numpy_path, order, columns):
     case("softmax", "numba", 515 + columns, columns).assert_literal(lambda X: X.copy(order))
-    for classes in (2, 10, 17):
+    for classes in (2, 10, 17, 35):
         c = case("multinomial", "numba", 70 + columns, columns, classes)
         full = np.column_stack([np.ones(len(c.X)), c.X])
         expected = full.T @ c.f.derivative(full @ c.w, c.y) / len(full)

@@ -13,7 +13,7 @@ from verify.core.compiled.llvm.vectors import WORD, Vectors
 FAST: dict[str, Any] = {"error_model": "numpy", "fastmath": {"reassoc"}}
 # For inner functions. They allocate nothing, and reference counts would cost more than they do.
 lean = njit(no_cpython_wrapper=True, _nrt=False, **FAST)
-# For long ones with one caller: Numba optimises a function anew in each that calls it.
+# For those that return an array, and long ones: Numba optimises a function anew in each caller.
 inlined = njit(inline="always")
 
 

@@ -10,6 +10,8 @@ from verify.core.compiled.sweep.dense import add_product
 
 # So many of the next block's columns are fetched during the loss, and the rest after it.
 RUNS = 16
+# With this many, a gradient from rows is so much quicker that it repays a copy of the block.
+MANY_CLASSES = 32
 
 
 @inlined
@@ -27,7 +29,15 @@ def load_scores(lines: Any, W: Any, bias: int, X: Any, start: int, count: int, o
 
 @inlined
 def add_gradient(
-    G: Any, bias: int, slopes: Any, X: Any, start: int, count: int, order: Any, ahead: int
+    G: Any,
+    bias: int,
+    slopes: Any,
+    X: Any,
+    start: int,
+    count: int,
+    room: Any,
+    order: Any,
+    ahead: int,
 ) -> None:
     for k in range(len(G) if bias else 0):
         G[k, 0] += total_of(slopes[k], count)
@@ -35,8 +45,10 @@ def add_gradient(
         block = X[0], X[1], X[2][start : start + count + 1]
         sparse.add_rows(G[0, bias:], slopes[0], block, order)
     else:
-        # This block is in cache by now, so the memory is free to fetch the rows ahead.
         rows = X[start : start + count]
+        if len(G) >= MANY_CLASSES:
+            rows = by_rows(rows, room)
+        # This block is in cache by now, so the memory is free to fetch the rows ahead.
         add_product(G[:, bias:], slopes[:, :count], None, rows, ahead * X.strides[0])
 
 
@@ -50,16 +62,22 @@ def first_runs(X: Any, start: int, count: int) -> tuple[int, int, int]:
 
 
 @inlined
-def add_gram(H: Any, d: Any, X: Any, start: int, rows: Any) -> None:
-    """The upper triangle, for dense data. It needs contiguous rows, and copies them if it must."""
+def add_gram(H: Any, d: Any, X: Any, start: int, count: int, room: Any) -> None:
+    """The upper triangle, for dense data."""
     if not isinstance(X, tuple):
-        block = X[start : start + len(rows)]
-        if X.strides[1] != X.itemsize:
-            for i in range(len(rows)):
-                for j in range(X.shape[1]):
-                    rows[i, j] = block[i, j]
-            block = rows[:, : X.shape[1]]
+        block = by_rows(X[start : start + count], room)
         add_product(H, block.T, d, block, None)
+
+
+@inlined
+def by_rows(block: Any, room: Any) -> Any:
+    """The block with each row contiguous, copied if it must be."""
+    if block.strides[1] == block.itemsize:
+        return block
+    for i in range(len(block)):
+        for j in range(block.shape[1]):
+            room[i, j] = block[i, j]
+    return room[: len(block), : block.shape[1]]
 
 
 @lean

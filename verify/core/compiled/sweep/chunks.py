@@ -109,7 +109,8 @@ def sweep_chunk(shared: Any, number: int) -> None:
     room = np.empty(lines * length + LINE)
     aligned = room[LINE - np.intp(room.ctypes.data) // 8 % LINE :]
     table = aligned[: lines * length].reshape(lines, length)
-    rows = np.empty((plan.block, part.shape[1] if len(part) > plan.classes else 0))
+    copies = plan.lines > plan.classes or plan.classes >= blocks.MANY_CLASSES
+    rows = np.empty((plan.block, plan.width if copies else 0))
     order = np.empty(plan.block + sparse.LONG + 2, np.uint32)
     costs[number] = sweep_blocks(task, number * plan.chunk, part, table, rows, order)
 
@@ -137,8 +138,8 @@ def sweep_blocks(task: Task, first: int, part: Any, table: Any, rows: Any, order
             blocks.weigh(table[VALUE], slopes, task.weights[start:], task.total, count)
         cost += blocks.total_of(table[VALUE], count)
         if G.size:
-            blocks.add_gradient(G, bias, slopes, X, start, count, order, plan.ahead)
+            blocks.add_gradient(G, bias, slopes, X, start, count, rows, order, plan.ahead)
         if H.size:
-            blocks.add_gram(H[bias:, bias:], slopes[0], X, start, rows[:count])
+            blocks.add_gram(H[bias:, bias:], slopes[0], X, start, count, rows)
     blocks.complete_gram(H, G[0], bias)
     return cost
