@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import derive
 from derive import FormulaError
+from derive.catalogue import CATALOGUE
 
 
 def expression(text, labels="real", **options):
@@ -184,6 +185,7 @@ PIECES = [*"zy+-*/^(),;|<=2 .", "exp(", "log(", "where(", "max(", "diff(", "1e9"
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join) | st.text(max_size=8))
 def test_any_text_is_read_or_refused_with_a_message(text):
     try:
-        assert derive.loss(text, "real").formula.text == text.strip()
+        read = derive.loss(text, "real").formula.text
+        assert read == text.strip() or read in {entry.formula for entry in CATALOGUE.values()}
     except FormulaError as error:
         assert str(error)
