@@ -1,7 +1,8 @@
 """Whether a formula has a value everywhere in its domain.
 
 SymPy cancels 0/x and x/x, so no proof about the expression can show this. The parser's
-requirements do. One that fails is an error, and one that is not settled withholds every verdict.
+requirements do. One that fails is an error. One that is not settled withholds every verdict but a
+witness against convexity.
 """
 
 from collections.abc import Sequence

@@ -90,7 +90,7 @@ def require_one_per_row(name: str, values: Numbers, count: int) -> None:
 
 
 def require_finite(name: str, values: Matrix, fix: str) -> None:
-    if isinstance(values, np.ndarray):
+    if not is_sparse(values):
         if not is_finite(values):
             raise InputError(f"{first_entry(name, values, ~np.isfinite(values))}. {fix}")
     elif not is_finite(values.data):

@@ -51,18 +51,15 @@ class Engine:
         try:
             # On a thread that Ctrl-C does not reach: half imported, Numba never works again.
             with ThreadPoolExecutor(1) as aside:
-                kernels = aside.submit(_compiled_kernels).result()
+                kernels = aside.submit(self._import_kernels).result()
         except (ImportError, RuntimeError):  # The second, once the interpreter is shutting down.
             return None
-        if kernels is None:
-            return None
-        self.loaded = True
-        return kernels(self.module, self.facts)
+        self.loaded = kernels is not None
+        return kernels
 
+    def _import_kernels(self) -> "Kernels | None":
+        from numba import config
 
-def _compiled_kernels() -> "type[Kernels] | None":
-    from numba import config
+        from verify.core.compiled.kernels import Kernels
 
-    from verify.core.compiled.kernels import Kernels
-
-    return None if config.DISABLE_JIT else Kernels
+        return None if config.DISABLE_JIT else Kernels(self.module, self.facts)

@@ -78,7 +78,8 @@ def gram_of(design: Design, d: Array) -> Array:
     """X̊ᵀ diag(d) X̊, a block at a time."""
     width = design.width
     if design.height * width**2 > WORTH_THREADS or is_sparse(design.X):
-        return reduce(iadd, (block.gram(d[rows]) for rows, block in design.blocks(1, width**2)))
+        blocks = design.blocks(results=width**2)
+        return reduce(iadd, (block.gram(d[rows]) for rows, block in blocks))
     gram, side = np.zeros((width, width)), min(width, TILE)
     for rows in spans(design.height, UNTHREADED_PRODUCT // side**2):
         slab = Design(design.X[rows], design.bias).formed()

@@ -17,6 +17,7 @@ from derive.balls.contract import TINY, ULPS, accurate_range, floats
 from derive.balls.evaluation import precision
 from derive.balls.reference import jet
 from verify.core import Array
+from verify.core.arrays import EPSILON
 from verify.trials.subject import Subject
 
 Ranges = Sequence[tuple[Any, Any]]  # the lowest and highest accurate ℓ, ℓ′ and ℓ″
@@ -26,13 +27,12 @@ POINTWISE = ("value", "derivative", "second_derivative")
 SYMBOLS = ("ℓ", "ℓ′", "ℓ″")
 QUANTITIES = ("cost", "gradient", "hessian")
 
-_EPSILON = float(np.finfo(float).eps)
 _BITS = 128
 
 
 def gamma(roundings: int) -> float:
     """A bound on the relative error after so many roundings."""
-    return roundings * _EPSILON
+    return roundings * EPSILON
 
 
 def norm(array: Array) -> float:
@@ -144,7 +144,7 @@ class CostReference:
     def _estimate(self, balls: Any) -> Estimate:
         value, radius = _floats(balls), _floats(_entrywise(lambda ball: arb(ball).rad(), balls))
         underflow = self.roundings * TINY * max(1.0, np.max(abs(self.design), initial=0)) ** 2
-        return Estimate(value, radius + _EPSILON * abs(value) + underflow)
+        return Estimate(value, radius + EPSILON * abs(value) + underflow)
 
 
 def _entrywise(function: Callable[..., Any], *arrays: Any) -> Any:

@@ -34,7 +34,7 @@ def add_product(_: Any, C: Any, A: Any, scale: Any, B: Any, ahead: Any) -> Any:
     """C += A diag(scale) B, where `scale` may be None. With one, only the upper triangle is right.
 
     C's rows are contiguous. So are B's; or, with no scale, both A's rows and B's columns. Unless
-    `ahead` is None, the memory that many bytes past contiguous rows of B is asked for meanwhile.
+    `ahead` is None or 0, the memory that many bytes past B's entries is asked for meanwhile.
     """
 
     def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
